@@ -1,0 +1,1 @@
+"""Compile frequency-domain segmenters for x86, Cortex-A and Hexagon."""

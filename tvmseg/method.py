@@ -1,0 +1,41 @@
+"""The frequency-domain method as plain arrays, however its graph was spelled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A separable transform, cut down to the frequencies that a mask touches."""
+
+    bases: tuple[np.ndarray, ...]
+    """For each axis, float32 [touched frequencies, axis length]."""
+    positions: np.ndarray
+    """For each coefficient, its flat index in the block of touched frequencies."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(basis.shape[1] for basis in self.bases)
+
+    @property
+    def touched(self) -> tuple[int, ...]:
+        return tuple(basis.shape[0] for basis in self.bases)
+
+
+@dataclass(frozen=True)
+class Layer:
+    weight: np.ndarray
+    """float32 [inputs, outputs]."""
+    bias: np.ndarray
+    relu: bool
+
+
+@dataclass(frozen=True)
+class Method:
+    """mask = expand(layers(compress(x))) > threshold, on a tensor without its unit axes."""
+
+    forward: Spectrum
+    layers: tuple[Layer, ...]
+    inverse: Spectrum
+    threshold: float

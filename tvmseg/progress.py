@@ -1,0 +1,31 @@
+"""Progress and notes, on standard error so that standard output holds results alone."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+from rich.markup import escape
+
+T = TypeVar("T")
+
+console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def note(message: str) -> None:
+    console.print(message)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Yield `items` under a progress bar; a log gets the bar's last state as one line."""
+    yield from progress.track(
+        items, escape(description), total=total, console=console, transient=console.is_terminal
+    )
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Show a spinner during a step whose length is unknown."""
+    with console.status(escape(description)):
+        yield
