@@ -1,0 +1,45 @@
+"""Simulated LiDAR sweeps of streets and car parks: the data that needs no download."""
+
+from collections.abc import Iterator
+from numbers import Integral
+
+import numpy as np
+
+from tvmseg.data.samples import Sample, Samples
+from tvmseg.data.simulator.layout import random_scene
+from tvmseg.data.simulator.lidar import random_lidar
+from tvmseg.data.simulator.terrain import ground_heights
+from tvmseg.data.sweep import Sweep
+from tvmseg.errors import TvmsegError
+
+MAX_SCENES = 10_000_000
+
+
+def simulated_samples(count: int, seed: int = 0, *, training: bool = False) -> Samples:
+    """`count` independent scenes; scene i is the same whatever the count.
+
+    Training draws from a stream of its own, so no seed here repeats a scene that a model saw.
+    """
+    if not isinstance(count, Integral) or not 1 <= count <= MAX_SCENES:
+        raise TvmsegError(f"cannot simulate {count} scenes; ask for 1 to {MAX_SCENES:,}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise TvmsegError(f"the seed is {seed}; give a whole number, 0 or more")
+    names = tuple(f"simulated/{index:04}" for index in range(count))
+
+    def read() -> Iterator[Sample]:
+        for index, name in enumerate(names):
+            stream = np.random.SeedSequence(seed, spawn_key=(int(training), index))
+            yield simulated_sweep(np.random.default_rng(stream)).sample(name, name)
+
+    return Samples(names, read)
+
+
+def simulated_sweep(rng: np.random.Generator) -> Sweep:
+    scene, lidar = random_scene(rng), random_lidar(rng)
+    points, boxes = lidar.scan(np.array(scene.solids).reshape(-1, 10), rng), scene.boxes()
+    # Scanning level ground and then bending it is exact for a slope, and close for the rest.
+    x, y = (np.concatenate([points[:, axis], boxes[:, axis]]) for axis in (0, 1))
+    heights = ground_heights(x, y, rng)
+    points[:, 2] += heights[: len(points)]
+    boxes[:, 2] += heights[len(points) :]
+    return Sweep(points, np.array([0, 0, lidar.height], dtype=np.float32), boxes)

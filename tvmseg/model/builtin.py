@@ -1,0 +1,45 @@
+"""The built-in models: trained on simulated scenes at first use, then cached."""
+
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tvmseg.errors import TvmsegError
+from tvmseg.files import cache_folder
+from tvmseg.model.limits import check_network
+from tvmseg.progress import note
+
+RECIPE_VERSION = 1
+"""Raise this when the simulator, the occupancy grid or the training changes."""
+
+
+def builtin_model(c: int = 512, layers: int = 2) -> Path:
+    """The path of the ONNX file. If it is cached, PyTorch is not imported."""
+    check_network(c, layers)
+    try:
+        path = cache_folder("models") / f"simulated-v{RECIPE_VERSION}-c{c}-layers{layers}.onnx"
+        if not path.is_file():
+            _train_once(path, c, layers)
+    except OSError as error:
+        raise TvmsegError(
+            f"cannot use the cache at {error.filename}: {error.strerror}; "
+            "set TVMSEG_CACHE to a folder that you can write"
+        ) from error
+    return path
+
+
+def _train_once(path: Path, c: int, layers: int) -> None:
+    lock = FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        note(f"Waiting for another process, which is training the built-in model for c = {c}.")
+        lock.acquire()
+    try:
+        if not path.is_file():
+            note(f"Training the built-in model for c = {c} on simulated scenes; it will be cached.")
+            from tvmseg.model.training import train
+
+            train(c=c, layers=layers, out=path)
+    finally:
+        lock.release()
