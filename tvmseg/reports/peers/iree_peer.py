@@ -1,0 +1,81 @@
+"""IREE, compiled for this processor and invoked on the caller's memory, in the caller's thread."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from tvmseg.errors import TvmsegError
+from tvmseg.reports.peers.peer import Call
+from tvmseg.reports.peers.ports import aligned_zeros, input_port, output_port, shareable
+
+_ENTRY = "main"
+_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+    "--iree-opt-level=O3",
+    "--iree-opt-data-tiling",
+)
+
+
+def load(model: onnx.ModelProto) -> Call:
+    from iree import runtime
+
+    source, result = input_port(model), output_port(model)
+    instance = runtime.VmInstance()
+    device = runtime.get_driver("local-sync").create_default_device(allocators=["caching"])
+    module = runtime.VmModule.copy_buffer(instance, _compile(model))
+    context = runtime.VmContext(instance, [runtime.create_hal_module(instance, device), module])
+    function = module.lookup_function(_ENTRY)
+
+    share = device.allocator.import_host_allocation
+    memory = int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE)
+    usage = int(runtime.BufferUsage.DEFAULT)
+    float32 = int(runtime.HalElementType.FLOAT_32)
+    spare, output = aligned_zeros(source.shape), aligned_zeros(result.shape, result.dtype)
+
+    # IREE's own FunctionInvoker copies the input and wraps the output, for tens of microseconds.
+    def call(x: np.ndarray) -> np.ndarray:
+        buffer = share(shareable(x, spare), memory, usage)
+        arguments, results = runtime.VmVariantList(1), runtime.VmVariantList(1)
+        arguments.push_ref(runtime.HalBufferView(buffer, source.shape, float32).ref)
+        context.invoke(function, arguments, results)
+        # A copy, since freeing IREE's own buffer after its device segfaults.
+        mapped = results.get_as_object(0, runtime.HalBufferView).map()
+        output[...] = mapped.asarray(result.shape, result.dtype)
+        return output
+
+    return call
+
+
+def _compile(model: onnx.ModelProto) -> bytes:
+    """Run both steps in other processes, which keeps their LLVM and their logs out of ours."""
+    if find_spec("iree.compiler") is None:
+        raise ModuleNotFoundError("No module named 'iree.compiler'")
+
+    named = onnx.ModelProto()
+    named.CopyFrom(model)
+    named.graph.name = _ENTRY
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(named, path)
+        # IREE's ONNX operators are only complete from opset 17, so older graphs are upgraded.
+        mlir = _run_tool("import_onnx", str(path), "--opset-version=17")
+    return _run_tool("scripts.iree_compile", "-", *_FLAGS, stdin=mlir)
+
+
+def _run_tool(tool: str, *arguments: str, stdin: bytes = b"") -> bytes:
+    command = [sys.executable, "-m", f"iree.compiler.tools.{tool}", *arguments]
+    process = subprocess.run(command, input=stdin, capture_output=True, check=False)
+    if process.returncode:
+        log = process.stderr.decode(errors="replace")
+        cause = re.search(r"[Ee]rror: (.+)", log)
+        detail = cause[1] if cause else f"exit status {process.returncode}"
+        raise TvmsegError(f"IREE cannot compile the graph: {detail}")
+    return process.stdout

@@ -1,0 +1,23 @@
+"""ONNX Runtime, through IO binding: it reads the caller's array and fills one output."""
+
+import numpy as np
+import onnx
+
+from tvmseg.reports.onnx_session import open_session
+from tvmseg.reports.peers.peer import Call
+from tvmseg.reports.peers.ports import aligned_zeros, input_port, output_port
+
+
+def load(model: onnx.ModelProto) -> Call:
+    session = open_session(model)
+    source, result = input_port(model), output_port(model)
+    output = aligned_zeros(result.shape, result.dtype)
+    binding = session.io_binding()
+    binding.bind_output(result.name, "cpu", 0, result.dtype, result.shape, output.ctypes.data)
+
+    def call(x: np.ndarray) -> np.ndarray:
+        binding.bind_cpu_input(source.name, x)
+        session.run_with_iobinding(binding)
+        return output
+
+    return call

@@ -1,0 +1,58 @@
+"""OpenVINO's CPU plugin, with one reused request that shares its input and output memory."""
+
+import importlib
+import sys
+from types import ModuleType
+
+import numpy as np
+import onnx
+
+from tvmseg.reports.peers.peer import Call
+from tvmseg.reports.peers.ports import aligned_zeros, input_port, output_port, shareable
+
+_CONVERTER = "openvino.tools.ovc"
+_SETTINGS = {
+    "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 or f16 where the processor has them.
+    "PERFORMANCE_HINT": "LATENCY",
+    "INFERENCE_NUM_THREADS": 1,
+    "NUM_STREAMS": 1,
+    "ENABLE_CPU_PINNING": False,  # It would pin the calling thread, which the other peers share.
+}
+
+
+def load(model: onnx.ModelProto) -> Call:
+    openvino = _import_without_telemetry()
+    source, result = input_port(model), output_port(model)
+    core = openvino.Core()
+    network = core.read_model(model.SerializeToString())
+    if result.dtype == bool:
+        # A comparison yields bytes of 0 or 1. Converting them to booleans is a slow scalar loop.
+        steps = openvino.preprocess.PrePostProcessor(network)
+        steps.output().tensor().set_element_type(openvino.Type.u8)
+        network = steps.build()
+    request = core.compile_model(network, "CPU", _SETTINGS).create_infer_request()
+    output = request.get_output_tensor().data.view(result.dtype)
+    spare = aligned_zeros(source.shape)
+    # The native method, beneath a Python wrapper that takes tens of microseconds.
+    infer = super(openvino.InferRequest, request).infer
+
+    def call(x: np.ndarray) -> np.ndarray:
+        tensor = openvino.Tensor(shareable(x, spare), shared_memory=True)
+        infer(tensor, share_outputs=True, decode_strings=False)
+        return output
+
+    return call
+
+
+def _import_without_telemetry() -> ModuleType:
+    """Import OpenVINO without its model converter, whose import stores an id and reports it.
+
+    The converter is optional, and the runtime reads ONNX by itself.
+    """
+    if "openvino" in sys.modules:
+        return importlib.import_module("openvino")
+    sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # Makes its import fail.
+    try:
+        return importlib.import_module("openvino")
+    finally:
+        del sys.modules[_CONVERTER]
