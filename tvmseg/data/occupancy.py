@@ -12,6 +12,7 @@ Every step is a scatter, a running minimum or a gather over a table of fixed siz
 from functools import lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from tvmseg.data.checks import finite_float32, real_array
@@ -71,8 +72,8 @@ def occupancy_grid(points: ArrayLike, origin: ArrayLike) -> np.ndarray:
     last_hit = np.maximum.accumulate(np.where(hit, bin_distance, np.float32(-np.inf)))
     solid = _fade(bin_distance - last_hit, 0, OBSTACLE_DEPTH)
 
-    occupancy = UNKNOWN + UNKNOWN * (solid * (1 - free) - free)
-    occupancy[hit] = 1
+    # An obstacle outweighs a ray, since rays pass under vehicles and through their windows.
+    occupancy = solid + (1 - solid) * UNKNOWN * (1 - free)
     return occupancy.ravel()[cell_bins]
 
 
@@ -94,14 +95,22 @@ def _ground(
     reach = np.maximum(np.abs(x), np.abs(y))
     usable = (reach < TILES * TILE_SIZE / 2) & (z > -DEEPEST_GROUND - GROUND_SLOPE * reach)
     lowest = np.full(TILES * TILES, np.inf, dtype=np.float32)
-    lowest[sensor_tile] = 0  # No sensor sees the ground that it stands on.
     np.minimum.at(lowest, tiles[usable], z[usable])
+    ground = _without_pits(lowest.reshape(TILES, TILES))
+    ground.flat[sensor_tile] = 0  # No sensor sees the ground that it stands on.
 
-    ground = lowest.reshape(TILES, TILES)
     rise = np.arange(TILES, dtype=np.float32)[:, None] * (GROUND_SLOPE * TILE_SIZE)
     for _ in range(4):  # One sweep in each direction.
         ground = np.rot90(np.minimum.accumulate(ground - rise) + rise)
     return ground.ravel()
+
+
+def _without_pits(lowest: np.ndarray) -> np.ndarray:
+    """Raise each tile to the third lowest of its 3×3: a stray reflection would dig a crater."""
+    padded = np.full((TILES + 2, TILES + 2), np.inf, dtype=np.float32)
+    padded[1:-1, 1:-1] = lowest
+    around = sliding_window_view(padded, (3, 3)).reshape(TILES, TILES, 9)
+    return np.maximum(lowest, np.sort(around)[:, :, 2])
 
 
 def _polar(dx: np.ndarray, dy: np.ndarray, ranges: int) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import onnx
 from filelock import FileLock, Timeout
 
 from tvmseg.errors import TvmsegError
@@ -9,7 +10,7 @@ from tvmseg.files import cache_folder
 from tvmseg.model.limits import check_network
 from tvmseg.progress import note
 
-RECIPE_VERSION = 1
+RECIPE_VERSION = 2
 """Raise this when the simulator, the occupancy grid or the training changes."""
 
 
@@ -18,7 +19,7 @@ def builtin_model(c: int = 512, layers: int = 2) -> Path:
     check_network(c, layers)
     try:
         path = cache_folder("models") / f"simulated-v{RECIPE_VERSION}-c{c}-layers{layers}.onnx"
-        if not path.is_file():
+        if not _is_whole(path):
             _train_once(path, c, layers)
     except OSError as error:
         raise TvmsegError(
@@ -26,6 +27,17 @@ def builtin_model(c: int = 512, layers: int = 2) -> Path:
             "set TVMSEG_CACHE to a folder that you can write"
         ) from error
     return path
+
+
+def _is_whole(path: Path) -> bool:
+    """A power cut, or a copy of the cache that was interrupted, can leave part of a file."""
+    if not path.is_file():
+        return False
+    try:
+        onnx.checker.check_model(path)
+    except onnx.checker.ValidationError:
+        return False
+    return True
 
 
 def _train_once(path: Path, c: int, layers: int) -> None:
@@ -36,7 +48,7 @@ def _train_once(path: Path, c: int, layers: int) -> None:
         note(f"Waiting for another process, which is training the built-in model for c = {c}.")
         lock.acquire()
     try:
-        if not path.is_file():
+        if not _is_whole(path):
             note(f"Training the built-in model for c = {c} on simulated scenes; it will be cached.")
             from tvmseg.model.training import train
 

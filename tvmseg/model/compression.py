@@ -1,6 +1,8 @@
 """From samples to the compressed vectors that training needs, with no full tensor kept."""
 
+import math
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -15,9 +17,9 @@ from tvmseg.model.mask import MagnitudeTally
 from tvmseg.model.split import Split
 from tvmseg.progress import track
 
-PREVIEW_CELLS = 2**25
-"""The mask is first guessed from this many cells' worth of samples, which are held whole."""
-SHORTLIST_FACTOR = 1.5
+# The mask is first guessed from the samples that fit both limits, which are held whole.
+PREVIEW_SAMPLES, PREVIEW_CELLS = 512, 2**25
+SHORTLIST_FACTOR, SHORTLIST_EXTRA = 1.5, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ class Compressed:
         pairs = [(self.truth_bits[row], self.labelled_bits.get(row)) for row in rows]
         everything = np.full_like(pairs[0][0], 255)
         bits = np.array([(truth, everything if some is None else some) for truth, some in pairs])
-        flags = np.unpackbits(bits, axis=2, count=np.prod(self.shape)).view(bool)
+        flags = np.unpackbits(bits, axis=2, count=math.prod(self.shape)).view(bool)
         return flags[:, 0].reshape(-1, *self.shape), flags[:, 1].reshape(-1, *self.shape)
 
 
@@ -49,22 +51,20 @@ def compress(samples: Samples, split: Split, c: int, description: str) -> Compre
     one pass keeps a shortlist guessed from the first samples; only if the true mask is not
     within it are the samples read again. The result is the same either way.
     """
-    stream = _checked(track(samples, description, len(samples)), c)
-    preview = [next(stream)]
-    cells = preview[0].tensor.size
-    preview += islice(stream, PREVIEW_CELLS // cells)
-    guess = MagnitudeTally(cells)
-    for sample in preview:
-        guess.add(_spectrum(sample.tensor))
-    shortlist = guess.strongest(int(SHORTLIST_FACTOR * c) + 64)
-
-    shape = preview[0].tensor.shape
-    data, tally = _keep(chain(preview, stream), split, shape, shortlist)
+    with _reading(samples, c, description) as stream:
+        preview = [next(stream)]
+        shape = preview[0].tensor.shape
+        preview += islice(stream, min(PREVIEW_SAMPLES, PREVIEW_CELLS // math.prod(shape)))
+        guess = MagnitudeTally(math.prod(shape))
+        for sample in preview:
+            guess.add(_spectrum(sample.tensor, sample.name))
+        shortlist = guess.strongest(int(SHORTLIST_FACTOR * c) + SHORTLIST_EXTRA)
+        data, tally = _keep(chain(preview, stream), split, shape, shortlist)
     frequencies = tally.strongest(c)
     if not np.isin(frequencies, shortlist).all():
         del data
-        again = _checked(track(samples, f"{description} again", len(samples)), c)
-        return _keep(again, split, shape, frequencies)[0]
+        with _reading(samples, c, f"{description} again") as stream:
+            return _keep(stream, split, shape, frequencies)[0]
     columns = np.searchsorted(shortlist, frequencies)
     inputs, targets = data.inputs.take(columns, axis=1), data.targets.take(columns, axis=1)
     return Compressed(shape, frequencies, inputs, targets, data.truth_bits, data.labelled_bits)
@@ -75,12 +75,10 @@ def _keep(
 ) -> tuple[Compressed, MagnitudeTally]:
     inputs, targets = np.empty((2, len(split.training), len(frequencies)), dtype=np.float32)
     data = Compressed(shape, frequencies, inputs, targets, {}, {})
-    tally = MagnitudeTally(int(np.prod(shape)))
+    tally = MagnitudeTally(math.prod(shape))
     for row, sample in enumerate(samples):
         assert sample.truth is not None
-        spectrum, truth = _spectrum(sample.tensor), sample.truth
-        if not np.isfinite(spectrum).all():
-            raise TvmsegError(f"the DCT of sample {sample.name} overflows float32; scale it down")
+        spectrum, truth = _spectrum(sample.tensor, sample.name), sample.truth
         if split.training[row]:
             tally.add(spectrum)
         if sample.labelled is not None and not sample.labelled.all():
@@ -88,12 +86,24 @@ def _keep(
             data.labelled_bits[row] = np.packbits(sample.labelled)
         if split.validation[row] or row in data.labelled_bits:
             data.truth_bits[row] = np.packbits(truth)
-        inputs[row], targets[row] = spectrum[frequencies], _spectrum(truth)[frequencies]
+        inputs[row] = spectrum[frequencies]
+        targets[row] = _spectrum(truth, sample.name)[frequencies]
     return data, tally
 
 
-def _spectrum(tensor: np.ndarray) -> np.ndarray:
-    return fft.dctn(tensor.astype(np.float32, copy=False), norm="ortho").ravel()
+def _spectrum(tensor: np.ndarray, name: str) -> np.ndarray:
+    spectrum = fft.dctn(tensor.astype(np.float32, copy=False), norm="ortho").ravel()
+    if not np.isfinite(spectrum).all():
+        raise TvmsegError(f"the DCT of sample {name} overflows float32; scale it down")
+    return spectrum
+
+
+@contextmanager
+def _reading(samples: Samples, c: int, description: str) -> Iterator[Iterator[Sample]]:
+    """Checked samples under a progress bar, which is gone before any error is shown."""
+    tracked = (sample for sample in track(samples, description, len(samples)))
+    with closing(tracked):
+        yield _checked(tracked, c)
 
 
 def _checked(samples: Iterable[Sample], c: int) -> Iterator[Sample]:

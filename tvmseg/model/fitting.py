@@ -11,21 +11,10 @@ from torch import nn
 from tvmseg.errors import TvmsegError
 from tvmseg.model.compression import Compressed
 from tvmseg.model.loss import Loss
+from tvmseg.model.recipe import Recipe
 from tvmseg.model.split import Split
+from tvmseg.model.standardised import Standardised
 from tvmseg.progress import track
-
-
-@dataclass(frozen=True)
-class Recipe:
-    max_epochs: int = 100
-    patience: int = 20
-    """Stop after this many epochs without a better validation loss."""
-    batch_size: int = 256
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.05
-    mirror: bool = False
-    """Mirror samples at random along each axis; only for fully labelled, symmetric data."""
-    noise: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -35,44 +24,12 @@ class Fit:
     validation_loss: float
 
 
-class Standardised(nn.Module):
-    """Dense layers that see centred inputs of unit scale, and predict targets of unit scale."""
-
-    def __init__(self, dense: nn.Sequential, data: Compressed, rows: np.ndarray) -> None:
-        super().__init__()
-        self.dense = dense
-        inputs = data.inputs[rows]
-        self.centre = torch.from_numpy(inputs.mean(axis=0, dtype=np.float64)).float()
-        spread = torch.from_numpy(inputs.std(axis=0, dtype=np.float64))
-        # Halfway to equal spreads: fully equal ones would drown low frequencies in noise.
-        spread = (spread + 1e-3 * spread.mean()) ** POWER * spread.mean() ** (1 - POWER)
-        self.input_scale = (spread.float() * GAIN).where(spread > 1e-20, 1.0)
-        self.target_scale = float(np.sqrt(np.square(data.targets[rows]).mean(dtype=np.float64)))
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return self.dense((inputs - self.centre) / self.input_scale) * self.target_scale
-
-    @torch.no_grad()
-    def fold(self) -> None:
-        """Move the scaling into the weights, so that `dense` alone computes the same."""
-        first, last = self.dense[0], self.dense[-1]
-        assert isinstance(first, nn.Linear) and isinstance(last, nn.Linear)
-        first.weight /= self.input_scale
-        first.bias -= (first.weight.double() @ self.centre.double()).float()
-        last.weight *= self.target_scale
-        last.bias *= self.target_scale
-
-
-POWER = 0.5
-GAIN = 1.0
-
-
 def fit(dense: nn.Sequential, data: Compressed, split: Split, recipe: Recipe) -> Fit:
     """Train `dense` in place, drawing on PyTorch's global random generator."""
     training, validation = np.flatnonzero(split.training), np.flatnonzero(split.validation)
     network, loss = Standardised(dense, data, training), Loss(data)
     inputs = torch.from_numpy(data.inputs)
-    signs = _mirror_signs(data) if recipe.mirror else torch.ones(1, inputs.shape[1])
+    signs = mirror_signs(data) if recipe.mirror else torch.ones(1, inputs.shape[1])
     # A small data set needs small batches to make enough steps in an epoch.
     batch_size = min(recipe.batch_size, max(8, len(training) // 16))
     steps = recipe.max_epochs * math.ceil(len(training) / batch_size)
@@ -108,7 +65,7 @@ def fit(dense: nn.Sequential, data: Compressed, split: Split, recipe: Recipe) ->
     return Fit(epoch, best_epoch, best_loss)
 
 
-def _mirror_signs(data: Compressed) -> torch.Tensor:
+def mirror_signs(data: Compressed) -> torch.Tensor:
     """[2^rank, c]: mirroring an axis negates the coefficients whose frequency on it is odd."""
     mirrored = np.array(list(np.ndindex((2,) * len(data.shape))))
     odd = mirrored @ np.array(np.unravel_index(data.frequencies, data.shape)) % 2

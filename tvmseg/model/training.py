@@ -1,6 +1,7 @@
 """From data to a trained ONNX model: split, compress, fit, choose the threshold, export."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,18 +9,20 @@ import numpy as np
 import torch
 
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
+from tvmseg.data.readers import READERS
 from tvmseg.errors import TvmsegError
 from tvmseg.files import staging_folder
 from tvmseg.model.compression import Compressed, compress
 from tvmseg.model.export import export_onnx
-from tvmseg.model.fitting import Recipe, fit
+from tvmseg.model.fitting import fit
 from tvmseg.model.limits import check_network, check_seed
+from tvmseg.model.recipe import general_recipe, simulated_recipe
 from tvmseg.model.segmenter import Segmenter
 from tvmseg.model.split import Split, split_by_sequence
 from tvmseg.model.threshold import best_threshold
 from tvmseg.progress import note
 
-SIMULATED_SCENES = 20_000
+SIMULATED_SCENES = 16_000
 
 
 @dataclass(frozen=True)
@@ -66,13 +69,11 @@ def train(
     compressed = compress(samples, split, c, "Simulating scenes" if given is None else "Reading")
     _check_positives(compressed, split)
 
-    # The caller's own random numbers go on as if we had drawn none.
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
+    recipe = simulated_recipe(c) if given is None else general_recipe(c)
+    with _torch_state(seed, recipe.threads):
         segmenter = Segmenter(compressed.shape, compressed.frequencies, layers)
-        recipe = _simulated_recipe(c) if given is None else Recipe()
         fitted = fit(segmenter.dense, compressed, split, recipe)
-    point = best_threshold(segmenter, compressed, np.flatnonzero(split.validation))
+        point = best_threshold(segmenter, compressed, np.flatnonzero(split.validation))
     segmenter.threshold.fill_(point.threshold)
     export_onnx(segmenter, out)
     return TrainingReport(
@@ -95,12 +96,17 @@ def train(
     )
 
 
-def _simulated_recipe(c: int) -> Recipe:
-    """A wider network gets fewer epochs and smaller steps, so that first use takes minutes."""
-    narrowness = min(1, 512 / c)
-    return Recipe(
-        max_epochs=max(4, round(40 * narrowness)), learning_rate=3e-3 * narrowness, mirror=True
-    )
+@contextmanager
+def _torch_state(seed: int, threads: int | None) -> Iterator[None]:
+    """Set PyTorch's global state for training, and give the caller's own back afterwards."""
+    threads_before = torch.get_num_threads()
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        torch.default_generator.manual_seed(seed)
+        torch.set_num_threads(threads or threads_before)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads_before)
 
 
 def _samples_in(data: Iterable[str | Path] | Iterable[Sample]) -> Samples | None:
@@ -123,17 +129,19 @@ def _check_writable(out: Path) -> None:
         raise TvmsegError(f"cannot write {out}: {error.strerror}; choose another place") from error
     if is_folder:
         raise TvmsegError(f"{out} is a folder; give the name of a file, such as model.onnx")
+    if out.suffix.lower() in {reader.suffix for reader in READERS}:
+        raise TvmsegError(f"{out} is the name of a data file; give one such as model.onnx")
     with staging_folder(out):
         pass
 
 
 def _check_positives(data: Compressed, split: Split) -> None:
-    if not data.targets.any(axis=1)[split.training].any():
+    if not data.targets.any(where=split.training[:, None]):
         raise TvmsegError(
             "the training split has no labelled positive cell that the mask can express; "
             "check the truths, or add samples that have positives"
         )
-    if not any(data.truth_bits[row].any() for row in np.flatnonzero(split.validation)):
+    if not any(data.truth_bits[row].any() for row in np.flatnonzero(split.validation).tolist()):
         raise TvmsegError(
             "the validation split has no labelled positive cell to choose a threshold with; "
             "add sequences that have positives, or try another seed"

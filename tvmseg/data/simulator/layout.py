@@ -42,13 +42,13 @@ def random_scene(rng: Generator) -> Scene:
     heading = rng.normal(0, 0.04) if rng.random() < 0.7 else rng.uniform(-math.pi, math.pi)
     road = Road(heading, rng.normal(0, 0.02) if rng.random() < 0.25 else 0)
     kind = rng.random()
-    layout = _street if kind < 0.7 else _car_park if kind < 0.85 else _square
+    layout = _street if kind < 0.75 else _car_park if kind < 0.85 else _square
     layout(scene, road, rng)
     return scene
 
 
 def _street(scene: Scene, road: Road, rng: Generator) -> None:
-    lane_width, offset, traffic = rng.uniform(2.8, 3.8), rng.normal(0, 0.4), rng.uniform(0.05, 0.6)
+    lane_width, offset, traffic = rng.uniform(2.8, 3.8), rng.normal(0, 0.4), rng.uniform(0, 0.45)
     _row(scene, road, offset, 0, traffic, 3.0, rng)
     for side in (-1, 1):
         lanes = int(rng.random() ** 1.5 * 3)
@@ -56,10 +56,10 @@ def _street(scene: Scene, road: Road, rng: Generator) -> None:
             _row(scene, road, offset + side * lane * lane_width, 0, traffic, 3.0, rng)
         kerb = (lanes + 0.5) * lane_width + side * offset + rng.uniform(0, 0.8)
         parking = rng.random()
-        if parking < 0.45:
+        if parking < 0.3:
             _row(scene, road, side * (kerb + 1), 0, rng.uniform(0.2, 1), 1.2, rng)
             kerb += 2.2
-        elif parking < 0.6:
+        elif parking < 0.4:
             turn = _bay_angle(rng)
             _row(scene, road, side * (kerb + 2.6), turn, rng.uniform(0.2, 0.9), 0.9, rng)
             kerb += 5.2
@@ -74,7 +74,7 @@ def _car_park(scene: Scene, road: Road, rng: Generator) -> None:
     for side in (-1, 1):
         across, turn = rng.uniform(4, 7.5), _bay_angle(rng)
         for _ in range(rng.integers(3)):
-            _row(scene, road, side * across, turn, rng.uniform(0.2, 0.95), 0.9, rng)
+            _row(scene, road, side * across, turn, rng.uniform(0.1, 0.8), 0.9, rng)
             across += 5.3
         _roadside(scene, road, side, across - 2.5, rng)
     for _ in range(rng.poisson(0.5)):
@@ -122,6 +122,11 @@ def _roadside(scene: Scene, road: Road, side: int, kerb: float, rng: Generator) 
     """A pavement with its clutter, and behind it buildings, walls, hedges and gaps."""
     scene.add(road.place(0, side * (kerb + 15), 80, 30), 0, rng.uniform(0, 0.18), objects.SOLID)
     pavement, built_up = rng.uniform(0.5, 6), rng.uniform(0.1, 1.2)
+    if rng.random() < 0.25:
+        width = rng.uniform(2, 10)
+        across = side * (kerb + rng.uniform(0, 3) + width / 2)
+        verge = road.place(rng.uniform(-12, 12), across, rng.uniform(5, 30), width)
+        objects.add_undergrowth(scene, verge, rng)
     along = -REACH - rng.uniform(0, 8)
     while along < REACH:
         length = rng.uniform(4, 22)

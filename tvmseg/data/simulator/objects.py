@@ -4,7 +4,7 @@ import math
 
 from numpy.random import Generator
 
-from tvmseg.data.simulator.scene import Footprint, Material, Scene
+from tvmseg.data.simulator.scene import SENSOR_VEHICLE, Footprint, Material, Scene
 
 SOLID = Material()
 
@@ -28,7 +28,7 @@ def add_vehicle(scene: Scene, box: Footprint, height: float, rng: Generator) -> 
     body = box.part(rng.uniform(0.92, 1), rng.uniform(0.86, 1))
     paint = Material(depth=0.06, echo=min(1, rng.uniform(0.4, 2)))
     glass = Material(opacity=rng.uniform(0.4, 0.95), depth=0.25, echo=rng.uniform(0.3, 0.9))
-    clearance, waist = rng.uniform(0.15, 0.3), height * rng.uniform(0.55, 0.68)
+    clearance, waist = rng.uniform(0.1, 0.25), height * rng.uniform(0.55, 0.68)
     scene.add(body.part(0.88, 1), clearance, waist, paint)
     scene.add(body.part(1, 0.75), clearance + 0.1, waist * 0.85, paint)
     if height > 1.9:
@@ -55,6 +55,12 @@ def add_hedge(scene: Scene, line: Footprint, rng: Generator) -> None:
     footprint = line._replace(width=rng.uniform(0.6, 3))
     if scene.claim(footprint):
         scene.add(footprint, 0, rng.uniform(0.4, 3), _leaves(rng))
+
+
+def add_undergrowth(scene: Scene, footprint: Footprint, rng: Generator) -> None:
+    """Long grass or low shrubs, in which other things may stand."""
+    if not footprint.overlaps(SENSOR_VEHICLE):
+        scene.add(footprint, 0, rng.uniform(0.3, 1), Material(depth=rng.uniform(0.5, 3)))
 
 
 def add_bush(scene: Scene, x: float, y: float, rng: Generator) -> None:
