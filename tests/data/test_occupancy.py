@@ -53,8 +53,8 @@ def test_overhanging_branches_are_no_obstacle():
     assert at(occupancy_grid(points, ORIGIN), 6.05, 3.5) == 0
 
 
-def test_a_reflection_below_the_road_does_not_turn_the_road_into_an_obstacle():
-    points = np.concatenate([ground(), [[8, 1, -1.2]]])
+def test_reflections_below_the_road_do_not_turn_the_road_into_an_obstacle():
+    points = np.concatenate([ground(), [[8.4, 1, -1.2], [8.4, 0.4, -1.1], [7.6, 1, -1.2]]])
     assert occupancy_grid(points, ORIGIN).max() <= 0.5
 
 

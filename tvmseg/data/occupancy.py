@@ -22,9 +22,10 @@ from tvmseg.errors import TvmsegError
 MAX_POINTS = 10_000_000
 UNKNOWN = 0.5
 
-# Lengths are in metres.
+# Lengths are in metres; TILES and PIT_WINDOW count tiles along a side.
 TILES = 48
 TILE_SIZE = 0.8
+PIT_WINDOW = 5
 GROUND_SLOPE = 0.12
 DEEPEST_GROUND = 0.5
 """Returns lower than this, plus the slope, under z = 0 are reflections and not ground."""
@@ -106,11 +107,13 @@ def _ground(
 
 
 def _without_pits(lowest: np.ndarray) -> np.ndarray:
-    """Raise each tile to the third lowest of its 3×3: a stray reflection would dig a crater."""
-    padded = np.full((TILES + 2, TILES + 2), np.inf, dtype=np.float32)
-    padded[1:-1, 1:-1] = lowest
-    around = sliding_window_view(padded, (3, 3)).reshape(TILES, TILES, 9)
-    return np.maximum(lowest, np.sort(around)[:, :, 2])
+    """Raise each tile to the fifth lowest of its 5×5, since a reflection would dig a crater.
+
+    One beam's ring on the ground crosses five of those tiles, and so survives.
+    """
+    padded = np.pad(lowest, PIT_WINDOW // 2, constant_values=np.inf)
+    around = sliding_window_view(padded, (PIT_WINDOW, PIT_WINDOW)).reshape(TILES, TILES, -1)
+    return np.maximum(lowest, np.sort(around)[:, :, PIT_WINDOW - 1])
 
 
 def _polar(dx: np.ndarray, dy: np.ndarray, ranges: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from tvmseg.files import cache_folder
 from tvmseg.model.limits import check_network
 from tvmseg.progress import note
 
-RECIPE_VERSION = 2
+RECIPE_VERSION = 3
 """Raise this when the simulator, the occupancy grid or the training changes."""
 
 
