@@ -1,0 +1,1 @@
+"""ONNX to machine code. Importing `pipeline` registers the plugin with Relax."""

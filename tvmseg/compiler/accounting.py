@@ -1,0 +1,72 @@
+"""Counts the work in a module, for `tvmseg inspect`."""
+
+from math import prod
+
+import tvm
+from tvm import relax
+
+from tvmseg.compiler.memory import tensor_bytes
+from tvmseg.compiler.ops import Op, operator_name, shape_of
+from tvmseg.compiler.rewriting import bindings
+from tvmseg.runtime.build_log import KernelCost, PassResult
+
+
+def measure_pass(name: str, module: tvm.IRModule) -> PassResult:
+    calls = _calls(module)
+    shown = {s: f for s, f in module.functions_items() if s.name_hint != "scores"}
+    return PassResult(
+        name=name,
+        operators=len(calls),
+        multiplies=sum(_multiplies(module, call) for call in calls),
+        constant_bytes=sum(_bytes(_operands(call, constant=True)) for call in calls),
+        tensor_bytes=sum(_bytes([_results(call)[0]]) for call in calls),
+        ir=tvm.IRModule(shown).script(),
+    )
+
+
+def measure_kernels(module: tvm.IRModule) -> list[KernelCost]:
+    return [
+        KernelCost(
+            name=call.args[0].name_hint,
+            multiplies=_multiplies(module, call),
+            input_bytes=_bytes(_operands(call, constant=False)),
+            constant_bytes=_bytes(_operands(call, constant=True)),
+            output_bytes=_bytes(_results(call)[:1]),
+            scratch_bytes=_bytes(_results(call)[1:]),
+            general="tvmseg.multiplies" not in module[call.args[0]].attrs,
+        )
+        for call in _calls(module)
+        if operator_name(call) == "relax.call_tir"
+    ]
+
+
+def _calls(module: tvm.IRModule) -> list[relax.Call]:
+    values = [binding.value for binding in bindings(module["run"])]
+    return [value for value in values if operator_name(value) not in ("", "relax.reshape")]
+
+
+def _multiplies(module: tvm.IRModule, call: relax.Call) -> int:
+    if op := Op.match(call):
+        return op.multiplies
+    if operator_name(call) == "relax.matmul":
+        return prod(shape_of(call)) * shape_of(call.args[0])[-1]
+    if operator_name(call) == "relax.call_tir":
+        kernel = module[call.args[0]]
+        if "tvmseg.multiplies" in kernel.attrs:
+            return int(kernel.attrs["tvmseg.multiplies"])
+        # TVM counts a multiply-add as two operations.
+        return int(tvm.s_tir.analysis.estimate_tir_flops(tvm.IRModule.from_expr(kernel))) // 2
+    return 0
+
+
+def _operands(call: relax.Call, *, constant: bool) -> list[tvm.ir.Type]:
+    args = call.args[1].fields if operator_name(call) == "relax.call_tir" else call.args
+    return [arg.ty for arg in args if isinstance(arg, tvm.ir.GenericConst) == constant]
+
+
+def _results(call: relax.Call) -> list[tvm.ir.Type]:
+    return list(call.ty.fields) if isinstance(call.ty, relax.TupleType) else [call.ty]
+
+
+def _bytes(types: list[tvm.ir.Type]) -> int:
+    return sum(tensor_bytes(tensor) for tensor in types if isinstance(tensor, relax.TensorType))

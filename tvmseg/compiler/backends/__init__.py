@@ -1,0 +1,31 @@
+"""What each instruction set offers the kernels: one file each, named as in the target files."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tvmseg.errors import TvmsegError
+
+
+@dataclass(frozen=True)
+class Backend:
+    has_vector_floats: bool
+    scalar_registers: int
+    """How many vector registers hold the scalar factors of a tile's multiplies."""
+    multiplies_in_flight: int
+    """How many independent accumulators keep the multipliers busy."""
+    widening_multiply_add: Callable[[str], tuple[str, int]] | None = None
+    """For a vector of this integer type, a tensor intrinsic for int32 += int16 × vector, and its
+    lanes. Without one, LLVM picks the instructions."""
+
+
+def load_backend(instruction_set: str) -> Backend:
+    known = [module.name for module in pkgutil.iter_modules(__path__)]
+    if instruction_set not in known:
+        raise TvmsegError(
+            f"unknown instruction_set {instruction_set!r} in the target file; "
+            f"choose one of {', '.join(known)}"
+        )
+    backend: Backend = importlib.import_module(f"{__name__}.{instruction_set}").BACKEND
+    return backend

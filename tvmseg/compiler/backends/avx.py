@@ -1,0 +1,5 @@
+"""AVX2 and AVX-512: two multipliers with a latency of four, fed by broadcast loads."""
+
+from tvmseg.compiler.backends import Backend
+
+BACKEND = Backend(has_vector_floats=True, scalar_registers=1, multiplies_in_flight=8)

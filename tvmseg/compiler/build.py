@@ -1,0 +1,80 @@
+"""One ONNX model to one bundle."""
+
+from pathlib import Path
+
+import onnx
+import tvm
+
+from tvmseg.compiler.accounting import measure_kernels, measure_pass
+from tvmseg.compiler.codegen import generate_code
+from tvmseg.compiler.importer import import_onnx, with_entry_points
+from tvmseg.compiler.linking import link
+from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.ops import dtype_of, shape_of
+from tvmseg.compiler.pipeline import analysis_passes, machine_passes
+from tvmseg.compiler.recognition import recognise
+from tvmseg.compiler.rewriting import bindings
+from tvmseg.compiler.threshold import match_threshold
+from tvmseg.errors import TvmsegError, first_line
+from tvmseg.onnx_file import inputs_of
+from tvmseg.runtime.build_log import BuildLog
+from tvmseg.runtime.bundle import BUILD_LOG, SOURCE, Bundle, new_bundle, seal
+from tvmseg.runtime.manifest import Manifest, TensorSpec
+
+
+def build_bundle(model: onnx.ModelProto, machine: Machine, out: Path, c: int | None) -> Bundle:
+    """Compile `model`, which must keep `c` frequencies if that is given."""
+    try:
+        with new_bundle(out) as folder:
+            _build(model, machine, folder, c)
+    except TvmsegError:
+        raise
+    except (RuntimeError, TypeError, ValueError) as error:  # What TVM's own checks arrive as.
+        raise TvmsegError(
+            f"TVM cannot compile the model ({first_line(error)}); export it with other operators"
+        ) from error
+    return Bundle.open(out)
+
+
+def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None) -> None:
+    imported = import_onnx(model)
+    method = recognise(imported)
+    kept = method and len(method.forward.positions)
+    if c is not None and c != kept:
+        found = f"keeps {kept} frequencies" if kept else "has no mask that tvmseg recognises"
+        raise TvmsegError(f"c is {c}, but the model {found}; leave c out or train a new model")
+
+    module = with_entry_points(imported)
+    source = _spec(inputs_of(model)[0].name, module["run"].params[0])
+    results = {"run": _spec(model.graph.output[0].name, module["run"].body)}
+    threshold = None
+    if "scores" in module:
+        results["scores"] = _spec("scores", module["scores"].body)
+        threshold = match_threshold([*bindings(module["run"])][-1].value)
+
+    passes = [measure_pass("Import", module)]
+    for step in (*analysis_passes(), *machine_passes(machine, guard=True)):
+        module = step(module)
+        passes.append(measure_pass(step.info.name, module))
+    code = generate_code(module, machine)
+    link(code, machine, source, results, folder)
+
+    log = BuildLog(passes=passes, kernels=measure_kernels(module))
+    (folder / BUILD_LOG).write_text(log.model_dump_json())
+    (folder / SOURCE).write_bytes(model.SerializeToString())
+    manifest = Manifest(
+        target=machine.target,
+        precision=machine.precision,
+        inputs=[source],
+        outputs=[results["run"]],
+        scores=results.get("scores"),
+        threshold=threshold and threshold.value,
+        c=kept,
+        weight_bytes=len(code.weights),
+        workspace_bytes=code.workspace_bytes,
+    )
+    seal(folder, manifest)
+
+
+def _spec(name: str, tensor: tvm.relax.Expr) -> TensorSpec:
+    return TensorSpec(name=name, shape=shape_of(tensor), dtype=dtype_of(tensor))

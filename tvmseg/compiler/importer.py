@@ -1,0 +1,52 @@
+"""ONNX to Relax, through TVM's importer."""
+
+import contextlib
+import io
+import warnings
+
+import onnx
+import tvm
+from tvm import relax
+from tvm.relax.frontend.onnx import from_onnx
+
+from tvmseg.compiler.rewriting import bindings, has_static_shape
+from tvmseg.compiler.threshold import match_threshold
+from tvmseg.errors import TvmsegError, first_line
+
+
+def import_onnx(model: onnx.ModelProto) -> tvm.IRModule:
+    """A module whose one function, `main`, is straight-line code on static shapes."""
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            module = from_onnx(model)
+    except Exception as error:  # The importer raises every kind, even AssertionError.
+        raise TvmsegError(
+            f"TVM cannot import the model ({first_line(error)}); export it with other operators"
+        ) from error
+    main = module["main"]
+    if not all(isinstance(block, relax.DataflowBlock) for block in main.body.blocks):
+        raise TvmsegError("the model has branches; export it without control flow")
+    for binding in bindings(main):
+        if isinstance(binding.var.ty, relax.TensorType) and not has_static_shape(binding.var):
+            raise TvmsegError(
+                "the model has a tensor that is empty or whose shape depends on the input's "
+                "values; export it with constant indices"
+            )
+    return module
+
+
+def with_entry_points(module: tvm.IRModule) -> tvm.IRModule:
+    """Rename `main` to `run`, and add `scores` if it ends in a threshold."""
+    main = relax.transform.CanonicalizeBindings()(module)["main"]
+    functions = {symbol: f for symbol, f in module.functions_items() if symbol.name_hint != "main"}
+    entries = {"run": main}
+    *earlier, last = [None, *bindings(main)]
+    threshold = last and last.var.same_as(main.body.body) and match_threshold(last.value)
+    if threshold:
+        scores = relax.Var("scores", threshold.scores.ty)
+        block = relax.DataflowBlock([*earlier[1:], relax.VarBinding(scores, threshold.scores)])
+        function = relax.Function(main.params, relax.SeqExpr([block], scores), scores.ty)
+        entries["scores"] = relax.utils.copy_with_new_vars(function)
+    for name, function in entries.items():
+        functions[tvm.ir.GlobalVar(name)] = function.with_attr("global_symbol", name)
+    return tvm.IRModule(functions)

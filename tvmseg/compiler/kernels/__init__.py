@@ -1,0 +1,1 @@
+"""The TIR kernel of each operator in `ops.py`, with its schedule."""

@@ -1,0 +1,144 @@
+"""The register-tiled product that both directions of a contraction are made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from tvm import s_tir, tirx
+from tvm.tirx.script import builder as T
+
+from tvmseg.compiler.kernels.builder import KernelBuilder, pieces
+from tvmseg.compiler.machine import Machine
+
+# Shorter sums are unrolled, which lets the processor overlap one tile with the next.
+MAX_UNROLLED_DEPTH = 4
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """`count` register tiles, one below the other."""
+
+    count: int
+    rows: int
+    columns: int
+
+
+def choose_tiles(rows: int, width: int, machine: Machine) -> list[Tiles]:
+    """Cover rows × width exactly, with the tiles that fit the registers and cost least."""
+    lanes = min(machine.lanes, width)
+    accumulator_registers = 2 if machine.fixed_point else 1
+    free = machine.target.vector_registers - machine.backend.scalar_registers
+    choices = []
+    for vectors in range(1, width // lanes + 1):
+        tallest = (free - vectors) // (vectors * accumulator_registers)
+        if width % (vectors * lanes) or tallest < 1:
+            continue
+        count = pieces(rows, tallest)
+        short, taller = divmod(rows, count)
+        both = Tiles(taller, short + 1, vectors * lanes), Tiles(count - taller, short, vectors * lanes)
+        choices.append([tiles for tiles in both if tiles.count])
+    return min(choices, key=lambda choice: tiles_cost(choice, width, machine))
+
+
+def tiles_cost(choice: list[Tiles], width: int, machine: Machine) -> float:
+    """Issue slots for one step of the sum: bound by multiplies, by loads or by latency."""
+    total = 0.0
+    for tiles in choice:
+        vectors = pieces(tiles.columns, machine.lanes)
+        multiplies, loads = tiles.rows * vectors, tiles.rows + vectors
+        bound = max(multiplies, loads, machine.backend.multiplies_in_flight)
+        # Loads are not quite free even where multiplies are the bound.
+        total += tiles.count * (width // tiles.columns) * (bound + loads / 4)
+    return total
+
+
+def pack_tiles(matrix: np.ndarray, choice: list[Tiles]) -> np.ndarray:
+    """Flatten [rows, depth] so that each tile reads its factors in one run."""
+    heights = [tiles.rows for tiles in choice for _ in range(tiles.count)]
+    return np.concatenate([part.T.ravel() for part in np.split(matrix, np.cumsum(heights)[:-1])])
+
+
+def multiply(
+    kernel: KernelBuilder,
+    machine: Machine,
+    choice: list[Tiles],
+    depth: int,
+    width: int,
+    factor: Callable[[tirx.Expr], tirx.Expr],
+    operand: Callable[[tirx.Expr, tirx.Expr], tirx.Expr],
+    store: Callable[[tirx.Expr, tirx.Expr, tirx.Expr], None],
+) -> None:
+    """store(row, column, Σ matrix[row, k] × operand(k, column)); `factor` reads `pack_tiles`."""
+    first = 0
+    for tiles in choice:
+        rows = tiles.count * tiles.rows
+        with kernel.block("scope"):
+            total = kernel.scratch("total", (rows, width), accumulator_type(machine))
+            schedule = _tile_schedule(tiles, depth, machine)
+            with kernel.block("multiply", (rows, width), (depth,), schedule) as (row, column, k):
+                packed = (row // tiles.rows * depth + k) * tiles.rows + row % tiles.rows
+                multiply_add(total, [row, column], factor(first * depth + packed), operand(k, column))
+            with kernel.block("store", (rows, width)) as (row, column):
+                store(first + row, column, total[row, column])
+        first += rows
+
+
+def accumulator_type(machine: Machine) -> str:
+    return "int32" if machine.fixed_point else "float32"
+
+
+def multiply_add(
+    total: tirx.Buffer, index: list[tirx.Expr], scalar: tirx.Expr, vector: tirx.Expr
+) -> None:
+    dtype = str(total.ty.dtype)
+    with T.init():
+        T.buffer_store(total, tirx.const(0, dtype), index)
+    T.buffer_store(total, total[tuple(index)] + T.cast(scalar, dtype) * T.cast(vector, dtype), index)
+
+
+def vectorise_sum(
+    schedule: s_tir.Schedule,
+    block: s_tir.schedule.SBlockRV,
+    sum_loop: s_tir.schedule.LoopRV,
+    machine: Machine,
+    operand_type: str,
+) -> None:
+    """Map a `multiply_add` block's last loop to vector instructions, and hoist its zeroing."""
+    columns = schedule.get_loops(block)[-1]
+    width = int(schedule.get(columns).extent)
+    intrinsic, lanes = None, machine.lanes
+    if machine.fixed_point and machine.backend.widening_multiply_add:
+        intrinsic, lanes = machine.backend.widening_multiply_add(operand_type)
+    if width % lanes:
+        intrinsic, lanes = None, width
+    vectors, lane = schedule.split(columns, [None, lanes])
+    schedule.unroll(vectors)
+    if intrinsic:
+        schedule.vectorize(schedule.get_loops(schedule.decompose_reduction(block, sum_loop))[-1])
+        schedule.tensorize(lane, intrinsic)
+    else:
+        schedule.vectorize(lane)
+        schedule.decompose_reduction(block, sum_loop)
+
+
+def _tile_schedule(
+    tiles: Tiles, depth: int, machine: Machine
+) -> Callable[[s_tir.Schedule, s_tir.schedule.SBlockRV], None]:
+    def apply(schedule: s_tir.Schedule, block: s_tir.schedule.SBlockRV) -> None:
+        (store,) = schedule.get_consumers(block)
+        rows, columns, k = schedule.get_loops(block)
+        row_tile, row = schedule.split(rows, [None, tiles.rows])
+        column_tile, column = schedule.split(columns, [None, tiles.columns])
+        schedule.reorder(column_tile, row_tile, k, row, column)
+        schedule.reverse_compute_at(store, row_tile, preserve_unit_loops=True)
+        store_row, store_column = schedule.get_loops(store)[-2:]
+        schedule.unroll(store_row)
+        vectors, lane = schedule.split(store_column, [None, min(tiles.columns, machine.lanes)])
+        schedule.unroll(vectors)
+        schedule.vectorize(lane)
+        schedule.unroll(row)
+        vectorise_sum(schedule, block, k, machine, "int16")
+        if depth <= MAX_UNROLLED_DEPTH:
+            schedule.unroll(k)
+
+    return apply

@@ -1,0 +1,59 @@
+"""A target at a chosen precision, as the kernels see it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import tvm
+
+from tvmseg.compiler.backends import Backend, load_backend
+from tvmseg.target import Precision, Target, load_target
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def power_of_two_within(value: int) -> int:
+    return 1 << (value.bit_length() - 1)
+
+
+@dataclass(frozen=True)
+class Machine:
+    target: Target
+    precision: Precision
+
+    @staticmethod
+    def of(target: str | Path | Target, precision: str | None = None) -> "Machine":
+        target = load_target(target)
+        return Machine(target, target.choose_precision(precision))
+
+    @cached_property
+    def backend(self) -> Backend:
+        return load_backend(self.target.instruction_set)
+
+    @property
+    def fixed_point(self) -> bool:
+        return self.precision == "int8"
+
+    @property
+    def word_lanes(self) -> int:
+        """How many 32-bit integers fill a vector."""
+        return self.target.vector_bytes // 4
+
+    @property
+    def float_lanes(self) -> int:
+        return self.word_lanes if self.backend.has_vector_floats else 1
+
+    @property
+    def lanes(self) -> int:
+        """How many columns one multiply instruction covers."""
+        return self.target.vector_bytes // 2 if self.fixed_point else self.float_lanes
+
+    def tvm_target(self) -> tvm.target.Target:
+        target = self.target
+        return tvm.target.Target(
+            {"kind": "llvm", "mtriple": target.triple, "mcpu": target.cpu}
+            | {"mattr": list(target.features)}
+            | ({"mfloat-abi": "hard"} if target.triple.endswith("hf") else {})
+        )

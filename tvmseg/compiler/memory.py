@@ -1,0 +1,122 @@
+"""Places every tensor of a lowered function: in the caller's tensors, the weights or a workspace."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from tvmseg.compiler.machine import round_up
+from tvmseg.compiler.ops import array_of, operator_name
+from tvmseg.compiler.rewriting import bindings
+from tvmseg.errors import TvmsegError
+
+ALIGNMENT = 128
+"""Of the weights, the workspace and every tensor in them: the widest vector of any target."""
+
+
+@dataclass(eq=False)
+class Place:
+    """`offset` bytes into one of the entry point's pointers."""
+
+    base: str
+    size: int
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    kernel: tvm.ir.GlobalVar
+    places: list[Place]
+
+
+@dataclass(frozen=True)
+class Plan:
+    calls: list[KernelCall]
+    result: Place
+    """Where the result ends up: not the output, if the function only passes a tensor on."""
+    workspace_bytes: int
+
+
+@dataclass
+class Weights:
+    """The constants of all entry points, each stored once."""
+
+    data: bytearray = field(default_factory=bytearray)
+    _offsets: dict[bytes, int] = field(default_factory=dict)
+
+    def place(self, array: np.ndarray) -> Place:
+        content = array.tobytes()
+        if content not in self._offsets:
+            self._offsets[content] = len(self.data)
+            self.data += content + bytes(-len(content) % ALIGNMENT)
+        return Place("weights", len(content), self._offsets[content])
+
+
+def tensor_bytes(tensor: relax.TensorType) -> int:
+    return prod(map(int, tensor.shape)) * np.dtype(str(tensor.dtype)).itemsize
+
+
+def plan_memory(function: relax.Function, weights: Weights) -> Plan:
+    """Plan a function of one input that returns its result and a status."""
+    (source,) = function.params
+    known: dict[relax.Var, Place | list[Place]] = {source: Place("input", tensor_bytes(source.ty))}
+    calls = []
+
+    def find(expr: relax.Expr) -> Place | list[Place]:
+        if (constant := array_of(expr)) is not None:
+            return weights.place(constant)
+        if isinstance(expr, relax.Var):
+            return known[expr]
+        if isinstance(expr, relax.Tuple):
+            return [one(item) for item in expr.fields]
+        if isinstance(expr, relax.TupleGetItem):
+            return several(expr.tuple_value)[expr.index]
+        if operator_name(expr) == "relax.reshape":
+            return find(expr.args[0])
+        if operator_name(expr) != "relax.call_tir":
+            raise TvmsegError(
+                f"the model needs {operator_name(expr) or 'a step'} of TVM's virtual machine, "
+                "which bundles do not have; export it with other operators"
+            )
+        is_tuple = isinstance(expr.ty, relax.TupleType)
+        types = expr.ty.fields if is_tuple else [expr.ty]
+        outputs = [Place("workspace", tensor_bytes(tensor)) for tensor in types]
+        calls.append(KernelCall(expr.args[0], several(expr.args[1]) + outputs))
+        return outputs if is_tuple else outputs[0]
+
+    def one(expr: relax.Expr) -> Place:
+        place = find(expr)
+        assert isinstance(place, Place)
+        return place
+
+    def several(expr: relax.Expr) -> list[Place]:
+        places = find(expr)
+        assert isinstance(places, list)
+        return places
+
+    for binding in bindings(function):
+        known[binding.var] = find(binding.value)
+    result, status = several(function.body.body)
+    if result.base == "workspace":
+        result.base = "output"
+    status.base = "status"
+    return Plan(calls, result, _share_workspace([call.places for call in calls]))
+
+
+def _share_workspace(uses: list[list[Place]]) -> int:
+    """Give each tensor, largest first, the lowest offset that is free while it lives."""
+    lives: dict[Place, range] = {}
+    for time, places in enumerate(uses):
+        for place in places:
+            if place.base == "workspace":
+                lives[place] = range(lives[place].start if place in lives else time, time + 1)
+    placed: list[Place] = []
+    for place in sorted(lives, key=lambda place: -place.size):
+        for other in sorted(placed, key=lambda other: other.offset):
+            together = lives[place].start in lives[other] or lives[other].start in lives[place]
+            if together and place.offset + place.size > other.offset:
+                place.offset = max(place.offset, round_up(other.offset + other.size, ALIGNMENT))
+        placed.append(place)
+    return round_up(max(place.offset + place.size for place in placed), ALIGNMENT)

@@ -1,0 +1,255 @@
+"""The Relax operators that the passes add, each with a typed view of its call.
+
+Every operator reads one contiguous tensor and brings its own view of the shape, so a reshape
+between two of them costs nothing.
+"""
+
+from dataclasses import dataclass, fields
+from math import prod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from tvmseg.compiler.folding import band_multiplies
+
+Shape = tuple[int, ...]
+ZERO = -1
+"""In a `Select`, the index of an element that is known to be zero."""
+
+
+def shape_of(tensor: relax.Expr) -> Shape:
+    return tuple(int(length) for length in tensor.ty.shape)
+
+
+def dtype_of(tensor: relax.Expr) -> str:
+    return str(tensor.ty.dtype)
+
+
+def array_of(expr: relax.Expr) -> np.ndarray | None:
+    """The value of a constant; None for anything else."""
+    return expr.value.numpy() if isinstance(expr, tvm.ir.GenericConst) else None
+
+
+def operator_name(expr: relax.Expr) -> str:
+    is_operator = isinstance(expr, relax.Call) and isinstance(expr.op, tvm.ir.Op)
+    return expr.op.name if is_operator else ""
+
+
+def positions(shape: Shape) -> np.ndarray:
+    """Each element's own flat index."""
+    return np.arange(prod(shape), dtype=np.int32).reshape(shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Op:
+    """Array fields become constant arguments of the call, and other fields its attributes."""
+
+    name: ClassVar[str]
+    kinds: ClassVar[dict[str, type["Op"]]] = {}
+
+    data: relax.Expr
+
+    def __init_subclass__(cls) -> None:
+        cls.name = f"tvmseg.{cls.__name__.lower()}"
+        cls.kinds[cls.name] = cls
+        tvm.ir.register_op_attr(cls.name, "FPurity", True)
+        tvm.ir.register_op_attr(cls.name, "FInferType", lambda call, _: call.ty_args[0])
+
+    @property
+    def out_shape(self) -> Shape:
+        raise NotImplementedError
+
+    @property
+    def out_dtype(self) -> str:
+        return "float32"
+
+    @property
+    def multiplies(self) -> int:
+        return 0
+
+    def to_call(self) -> relax.Call:
+        args = [self.data]
+
+        def encode(value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                args.append(relax.const(np.ascontiguousarray(value), value.dtype.name))
+                return f"arg{len(args) - 1}"
+            return [encode(item) for item in value] if isinstance(value, tuple) else value
+
+        attrs = {field.name: encode(getattr(self, field.name)) for field in fields(self)[1:]}
+        result = relax.TensorType(self.out_shape, self.out_dtype)
+        return relax.Call(tvm.ir.Op.get(self.name), args, attrs, ty_args=[result])
+
+    @classmethod
+    def match(cls, call: relax.Expr) -> Self | None:
+        """The view of `call`, if it is an operator of this class."""
+        kind = cls.kinds.get(operator_name(call))
+        if kind is None or not issubclass(kind, cls):
+            return None
+
+        def decode(value: Any) -> Any:
+            if isinstance(value, str):
+                return array_of(call.args[int(value.removeprefix("arg"))])
+            return tuple(map(decode, value)) if isinstance(value, tvm.ir.Array) else value
+
+        return kind(data=call.args[0], **{key: decode(value) for key, value in call.attrs.items()})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Select(Op):
+    """Any constant gather, scatter into zeros, slice, transpose or reshape."""
+
+    index: np.ndarray
+    """For each output element, its flat index in `data`, or ZERO."""
+
+    @property
+    def out_shape(self) -> Shape:
+        return self.index.shape
+
+    @property
+    def is_reshape(self) -> bool:
+        return np.array_equal(self.index.ravel(), positions(shape_of(self.data)).ravel())
+
+    @property
+    def is_permutation(self) -> bool:
+        in_order = np.sort(self.index, axis=None)
+        return np.array_equal(in_order, positions(shape_of(self.data)).ravel())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transform(Op):
+    """A separable linear map: one constant matrix along each of some axes."""
+
+    shape: Shape
+    matrices: tuple[np.ndarray | None, ...]
+    """For each axis, [outputs, inputs], or None if the axis is left alone."""
+    bands: tuple[Shape, ...] = ()
+    """Once folded: for each axis, how many frequencies each band has (see `folding.py`)."""
+    inverse: bool = False
+    """Whether the frequencies are the inputs, rather than the outputs."""
+
+    @property
+    def axes(self) -> dict[int, np.ndarray]:
+        return {axis: matrix for axis, matrix in enumerate(self.matrices) if matrix is not None}
+
+    @property
+    def out_shape(self) -> Shape:
+        return tuple(
+            length if matrix is None else len(matrix)
+            for length, matrix in zip(self.shape, self.matrices, strict=True)
+        )
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it is a dense layer: one product, along the contiguous axis."""
+        return len(self.axes) == 1 and prod(self.shape[max(self.axes) + 1 :]) == 1
+
+    def axis_order(self) -> list[int]:
+        """The axes from cells to frequencies: what shrinks most first, the contiguous one last."""
+        cells, frequencies = (self.shape, self.out_shape)[:: -1 if self.inverse else 1]
+        last = len(self.shape) - 1
+        return sorted(self.axes, key=lambda axis: (axis == last, frequencies[axis] / cells[axis]))
+
+    @property
+    def multiplies(self) -> int:
+        shape, total = list(self.shape), 0
+        for axis in self.axis_order()[:: -1 if self.inverse else 1]:
+            matrix = self.axes[axis]
+            per_line = matrix.size
+            if self.bands:
+                per_line = band_multiplies(self.bands[axis], matrix.shape[0 if self.inverse else 1])
+            total += prod(shape) // shape[axis] * per_line
+            shape[axis] = len(matrix)
+        return total
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Contract(Op):
+    """One axis of a `Transform`: [outer, inputs, inner] to [outer, outputs, inner]."""
+
+    outer: int
+    cells: int
+    inner: int
+    matrix: np.ndarray
+    """[frequencies, cells] in both directions; once packed, flat in the order of reading."""
+    bands: Shape
+    inverse: bool
+    threshold: float | None = None
+    """If set, the result is whether each output exceeds it."""
+    data_bits: int = 0
+    """In fixed point: the inputs are scaled to at most 2**data_bits."""
+    matrix_exponent: int = 0
+    """In fixed point: one unit of `matrix` stands for 2**matrix_exponent."""
+    strip: int = 0
+    """Once packed: how many of the inner columns are worked on at a time."""
+
+    @property
+    def in_shape(self) -> Shape:
+        return self.outer, sum(self.bands) if self.inverse else self.cells, self.inner
+
+    @property
+    def out_shape(self) -> Shape:
+        return self.outer, self.cells if self.inverse else sum(self.bands), self.inner
+
+    @property
+    def out_dtype(self) -> str:
+        return "float32" if self.threshold is None else "bool"
+
+    @property
+    def multiplies(self) -> int:
+        return self.outer * self.inner * band_multiplies(self.bands, self.cells)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transpose(Op):
+    """[rows, columns] to [columns, rows], padded with copies of the last row or cut short."""
+
+    rows: int
+    columns: int
+    out_rows: int
+    out_columns: int
+
+    @property
+    def out_shape(self) -> Shape:
+        return self.out_rows, self.out_columns
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dense(Op):
+    """data.flat[index] @ weight + bias, then perhaps ReLU."""
+
+    index: np.ndarray
+    """[batch, inputs]."""
+    weight: np.ndarray
+    """[inputs, outputs]; once packed, both are padded to whole tiles."""
+    bias: np.ndarray
+    relu: bool = False
+    skip_zeros: bool = False
+    data_bits: int = 0
+    """In fixed point: the inputs are scaled to at most 2**data_bits."""
+    input_steps: np.ndarray | None = None
+    output_steps: np.ndarray | None = None
+    """In fixed point: one unit of weight[i, j] stands for input_steps[i] * output_steps[j]."""
+
+    @property
+    def out_shape(self) -> Shape:
+        return len(self.index), len(self.bias)
+
+    @property
+    def multiplies(self) -> int:
+        return self.index.size * len(self.bias)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NotFinite(Op):
+    """1 if `data` holds NaN or infinity, and otherwise 0."""
+
+    @property
+    def out_shape(self) -> Shape:
+        return (1,)
+
+    @property
+    def out_dtype(self) -> str:
+        return "int32"

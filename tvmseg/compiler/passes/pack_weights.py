@@ -1,0 +1,31 @@
+"""Lay each constant out in the order that its kernel reads it, for this machine's tiles.
+
+    Contract(x, matrix[24, 256])  ->  Contract(x, matrix[2112], strip)
+    Dense(x, weight[500, 500])    ->  Dense(x, weight[504, 512])
+
+A folded basis keeps only the part that its bands read, and dense rows are padded with zeros to
+whole vectors. Each layout is defined beside the kernel that reads it.
+"""
+
+from functools import partial
+
+import tvm
+from tvm import relax
+
+from tvmseg.compiler.kernels.contract import pack_contract
+from tvmseg.compiler.kernels.dense import pack_dense
+from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.ops import Contract, Dense
+from tvmseg.compiler.rewriting import Graph, rewrite_pass
+
+
+def pack_weights(machine: Machine) -> tvm.transform.Pass:
+    return rewrite_pass("PackWeights", partial(_pack, machine))
+
+
+def _pack(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if contract := Contract.match(call):
+        return graph.emit(pack_contract(contract, machine))
+    if dense := Dense.match(call):
+        return graph.emit(pack_dense(dense, machine))
+    return None

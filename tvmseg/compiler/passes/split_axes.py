@@ -1,0 +1,81 @@
+"""Split a transform into one contraction for each axis.
+
+    Transform(x[256, 256])  ->  Select(Contract(Transpose(Contract(x))))
+
+A contraction keeps its vectors along the axes behind its own, so the contiguous axis has to be
+transposed first. That happens on the frequency side, where the tensor is smallest, and the mask
+absorbs the way back. The inverse takes the same steps in reverse.
+"""
+
+from functools import partial
+from math import prod
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from tvmseg.compiler.machine import Machine, round_up
+from tvmseg.compiler.ops import ZERO, Contract, Select, Transform, Transpose, positions
+from tvmseg.compiler.rewriting import Graph, rewrite_pass
+
+
+def split_axes(machine: Machine) -> tvm.transform.Pass:
+    return rewrite_pass("SplitAxes", partial(_split, machine.lanes))
+
+
+def _split(lanes: int, graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if select := Select.match(call):
+        return graph.select(select.data, select.index)
+    transform = Transform.match(call)
+    if transform is None or transform.is_dense:
+        return None
+    data, shape = transform.data, list(transform.shape)
+    for axis in transform.axis_order()[:: -1 if transform.inverse else 1]:
+        outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
+        if inner > 1:
+            data = _contract(graph, transform, axis, graph.unshaped(data), outer, inner)
+        else:
+            data = _contract_last(graph, transform, axis, data, outer, round_up(outer, lanes))
+        shape[axis] = transform.out_shape[axis]
+    return graph.reshape(data, transform.out_shape)
+
+
+def _contract_last(
+    graph: Graph, transform: Transform, axis: int, data: relax.Expr, lines: int, padded: int
+) -> relax.Expr:
+    outputs, inputs = transform.axes[axis].shape
+    if transform.inverse:
+        index = np.full((inputs, padded), ZERO, dtype=np.int32)
+        index[:, :lines] = positions((lines, inputs)).T
+        cells = _contract(graph, transform, axis, graph.select(data, index), 1, padded)
+        return graph.emit(
+            Transpose(data=cells, rows=outputs, columns=padded, out_rows=lines, out_columns=outputs)
+        )
+    cells = graph.emit(
+        Transpose(
+            data=graph.unshaped(data),
+            rows=lines,
+            columns=inputs,
+            out_rows=inputs,
+            out_columns=padded,
+        )
+    )
+    spectrum = _contract(graph, transform, axis, cells, 1, padded)
+    return graph.select(spectrum, positions((outputs, padded))[:, :lines].T)
+
+
+def _contract(
+    graph: Graph, transform: Transform, axis: int, data: relax.Expr, outer: int, inner: int
+) -> relax.Expr:
+    basis = transform.axes[axis].T if transform.inverse else transform.axes[axis]
+    return graph.emit(
+        Contract(
+            data=data,
+            outer=outer,
+            cells=basis.shape[1],
+            inner=inner,
+            matrix=basis,
+            bands=transform.bands[axis] if transform.bands else (len(basis),),
+            inverse=transform.inverse,
+        )
+    )

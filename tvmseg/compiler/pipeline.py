@@ -1,0 +1,75 @@
+"""The order of the passes. Importing this module registers them with Relax as "tvmseg"."""
+
+from pathlib import Path
+
+import tvm
+from tvm import relax
+from tvm.relax.backend import cpu_generic
+
+from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.passes.emit_kernels import emit_kernels
+from tvmseg.compiler.passes.fold_constants import fold_constants
+from tvmseg.compiler.passes.fold_symmetry import fold_symmetry
+from tvmseg.compiler.passes.fuse_dense import fuse_dense
+from tvmseg.compiler.passes.fuse_threshold import fuse_threshold
+from tvmseg.compiler.passes.guard_input import guard_input
+from tvmseg.compiler.passes.lift_linear_ops import lift_linear_ops
+from tvmseg.compiler.passes.lift_scratch import lift_scratch
+from tvmseg.compiler.passes.merge_transforms import merge_transforms
+from tvmseg.compiler.passes.pack_weights import pack_weights
+from tvmseg.compiler.passes.prune import prune
+from tvmseg.compiler.passes.quantise import quantise
+from tvmseg.compiler.passes.schedule_others import schedule_others
+from tvmseg.compiler.passes.skip_zeros import skip_zeros
+from tvmseg.compiler.passes.split_axes import split_axes
+
+
+def analysis_passes() -> list[tvm.transform.Pass]:
+    """Find the method in the graph and drop what its masks rule out, for any target."""
+    return [
+        relax.transform.DecomposeOpsForInference(),
+        fold_constants(),
+        lift_linear_ops(),
+        merge_transforms(),
+        prune(),
+    ]
+
+
+def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]:
+    """From there to scheduled kernels. With `guard`, functions also report input not finite."""
+    return [
+        # Do less work.
+        fold_symmetry(),
+        split_axes(machine),
+        fuse_dense(),
+        skip_zeros(),
+        fuse_threshold(),
+        *([guard_input()] if guard else []),
+        # Fit the constants to the machine.
+        *([quantise()] if machine.fixed_point else []),
+        pack_weights(machine),
+        # Make kernels.
+        schedule_others(machine),
+        emit_kernels(machine),
+        lift_scratch(),
+    ]
+
+
+@relax.register_pipeline("tvmseg")
+def pipeline(target: str | Path = "host", precision: str | None = None) -> tvm.transform.Pass:
+    """Everything that `tvm.compile` needs to run a module on Relax's virtual machine."""
+    machine = Machine.of(target, precision)
+    return tvm.transform.Sequential(
+        [
+            *analysis_passes(),
+            *machine_passes(machine, guard=False),
+            *cpu_generic.dataflow_lower_passes(machine.tvm_target()),
+            *cpu_generic.finalize_passes(machine.tvm_target()),
+        ],
+        name="tvmseg",
+    )
+
+
+def tvm_target(target: str | Path = "host") -> tvm.target.Target:
+    """The TVM target to build the pipeline's result for."""
+    return Machine.of(target).tvm_target()

@@ -1,0 +1,37 @@
+"""Recognises the comparison that turns scores into a mask."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from tvm import relax
+
+from tvmseg.compiler.ops import array_of, dtype_of, operator_name, shape_of
+
+# For each comparison: which argument holds the scores, and whether equality counts.
+COMPARISONS = {
+    "relax.greater": (0, False),
+    "relax.greater_equal": (0, True),
+    "relax.less": (1, False),
+    "relax.less_equal": (1, True),
+}
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """mask = scores > value."""
+
+    scores: relax.Expr
+    value: float
+
+
+def match_threshold(call: relax.Expr) -> Threshold | None:
+    if operator_name(call) not in COMPARISONS:
+        return None
+    side, or_equal = COMPARISONS[operator_name(call)]
+    scores, limit = call.args[side], array_of(call.args[1 - side])
+    if limit is None or limit.size != 1 or dtype_of(scores) != "float32":
+        return None
+    if shape_of(scores) != shape_of(call):
+        return None
+    value = np.nextafter(limit, np.float32(-np.inf)) if or_equal else limit
+    return Threshold(scores, float(value.item()))

@@ -1,0 +1,1 @@
+"""Bundles: their files, and calling them here or under an emulator."""

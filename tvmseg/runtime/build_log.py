@@ -1,0 +1,32 @@
+"""build.json: what each pass left, and what each kernel costs."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class PassResult(BaseModel):
+    name: str
+    operators: int
+    multiplies: int
+    constant_bytes: int
+    tensor_bytes: int
+    """Of all the tensors that the operators make."""
+    ir: str
+
+
+class KernelCost(BaseModel):
+    name: str
+    multiplies: int
+    input_bytes: int
+    constant_bytes: int
+    output_bytes: int
+    scratch_bytes: int
+    general: bool
+    """Whether it came from TVM's operators and our general rules, not from one of our kernels."""
+
+
+class BuildLog(BaseModel):
+    format: Literal[1] = 1
+    passes: list[PassResult]
+    kernels: list[KernelCost]

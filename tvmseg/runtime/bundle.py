@@ -1,0 +1,120 @@
+"""A bundle's folder: opened only when whole, and written without harm to other files."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from tvmseg.errors import TvmsegError, first_line, first_problem
+from tvmseg.files import staging_folder
+from tvmseg.runtime.manifest import FORMAT, Manifest
+
+MANIFEST = "manifest.json"
+LIBRARY = "model.so"
+ARCHIVE = "libmodel.a"
+HEADER = "model.h"
+SOURCE = "source.onnx"
+BUILD_LOG = "build.json"
+CONTENTS = LIBRARY, ARCHIVE, HEADER, SOURCE, BUILD_LOG
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @staticmethod
+    def open(folder: "str | Path | Bundle") -> "Bundle":
+        if isinstance(folder, Bundle):
+            return folder
+        return Bundle(Path(folder), _read_manifest(Path(folder)))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def file(self, name: str) -> Path:
+        """The path of one of the CONTENTS, once it is seen to be what was compiled."""
+        path = self.folder / name
+        if not path.is_file() or _checksum(path) != self.manifest.sha256.get(name):
+            raise TvmsegError(f"{path} is missing or has changed; copy or compile the bundle again")
+        return path
+
+
+@contextmanager
+def new_bundle(out: Path) -> Iterator[Path]:
+    """Yield a folder to build and `seal` a bundle in; on success its files move to `out`."""
+    out = out.resolve()
+    _check_destination(out)
+    # Inside a folder that exists, since its parent may be read-only or on another disk.
+    with staging_folder(out / MANIFEST if out.exists() else out) as staging:
+        yield staging
+        whole = staging / "bundle"
+        whole.mkdir()
+        names = *CONTENTS, MANIFEST
+        for name in names:
+            (staging / name).rename(whole / name)
+        if not out.exists():
+            whole.rename(out)
+            return
+        with _locked(out):
+            _check_destination(out)
+            for name in names:
+                (whole / name).replace(out / name)
+
+
+def seal(folder: Path, manifest: Manifest) -> None:
+    checksums = {name: _checksum(folder / name) for name in CONTENTS}
+    text = manifest.model_copy(update={"sha256": checksums}).model_dump_json(indent=2)
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+
+
+def _check_destination(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise TvmsegError(f"{out} is a file; give a folder for the bundle")
+    clashes = [name for name in (*CONTENTS, MANIFEST) if os.path.lexists(out / name)]
+    if clashes:
+        try:
+            _read_manifest(out)
+        except TvmsegError as error:
+            raise TvmsegError(
+                f"{out} holds a {clashes[0]} but is not a bundle; move that or choose another folder"
+            ) from error
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise TvmsegError(f"{folder} is not a bundle; give a folder made by `tvmseg compile`")
+    try:
+        fields = json.loads(path.read_bytes())
+        version = fields.get("format") if isinstance(fields, dict) else None
+        if not (isinstance(version, int) and version > FORMAT):
+            return Manifest.model_validate(fields)
+    except ValidationError as error:
+        problem = first_problem(error)
+    except (OSError, ValueError) as error:
+        problem = first_line(error)
+    else:
+        raise TvmsegError(f"{folder} has the newer bundle format {version}; upgrade tvmseg")
+    raise TvmsegError(f"{path} is damaged ({problem}); copy or compile the bundle again")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,67 @@
+"""Runs a bundle's model.so in this process, through TVM's FFI."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import tvm_ffi
+from numpy.typing import ArrayLike
+
+from tvmseg.errors import TvmsegError, first_line
+from tvmseg.runtime.bundle import LIBRARY, Bundle
+from tvmseg.runtime.model import Model
+
+FLOAT32 = np.dtype(np.float32)
+
+
+class LocalModel(Model):
+    def __init__(self, bundle: Bundle) -> None:
+        manifest = bundle.manifest
+        if missing := manifest.target.missing_here:
+            raise TvmsegError(
+                f"{bundle.folder} is compiled for {manifest.target.name}, and this machine lacks "
+                f"{', '.join(missing)}; compile it with --target host"
+            )
+        super().__init__(manifest.inputs[0], manifest.outputs[0], manifest.scores, "this machine")
+        self._library = _load(bundle)
+        self._entries = {entry: self._library[entry] for entry in self.results}
+        output = self.results["run"]
+        self._output_shapes = {self.input.sample_shape: output.sample_shape}
+        self._output_shapes[self.input.shape] = output.shape
+        self._usual = self._entries["run"], self.input.shape, output.shape, np.dtype(output.dtype)
+
+    def __call__(self, tensor: ArrayLike) -> np.ndarray:
+        # The general path costs several microseconds, as much as a small model's kernels.
+        if type(tensor) is np.ndarray and tensor.dtype is FLOAT32 and tensor.flags.carray:
+            shape = self._output_shapes.get(tensor.shape)
+            if shape is not None:
+                run, input_shape, output_shape, dtype = self._usual
+                output = np.empty(output_shape, dtype)
+                try:
+                    run(tensor.reshape(input_shape), output)
+                except ValueError as error:
+                    raise TvmsegError(first_line(error)) from None
+                return output.reshape(shape)
+        return self._call("run", tensor)
+
+    def _execute(self, entry: str, inputs: np.ndarray, outputs: np.ndarray) -> None:
+        try:
+            for number in range(len(inputs)):
+                self._entries[entry](inputs[number], outputs[number, ...])
+        except ValueError as error:
+            raise TvmsegError(first_line(error)) from None
+
+
+def _load(bundle: Bundle) -> tvm_ffi.Module:
+    # The dynamic loader knows a library by its path, and would hand back the old code of a bundle
+    # that was compiled again. A link named for the content has a path of its own.
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder) / f"{bundle.manifest.sha256.get(LIBRARY)}.so"
+        link.symlink_to(bundle.file(LIBRARY).resolve())
+        try:
+            return tvm_ffi.load_module(str(link))
+        except RuntimeError as error:
+            reason = first_line(str(error).rpartition(link.name)[2].lstrip(": "))
+            raise TvmsegError(
+                f"cannot load {bundle.folder / LIBRARY} ({reason}); compile it on this machine"
+            ) from error
