@@ -75,6 +75,15 @@ def test_a_file_of_volumes_trains_whatever_their_units(tmp_path, discs, scale, o
     assert report.validation_average_precision > 0.85
 
 
+def test_training_says_so_when_nothing_carries_over_to_validation(tmp_path, discs, capsys):
+    samples = discs(100)
+    samples = changed(samples[:90], sequence="a", truth=LEFT) + changed(
+        samples[90:], sequence="b", truth=~LEFT
+    )
+    assert train(samples, c=10, out=tmp_path / "model.onnx").best_epoch == 1
+    assert "the model is poor" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("c", [1, 6])
 def test_c_runs_from_one_to_the_whole_spectrum(tmp_path, c):
     tensors = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)

@@ -74,6 +74,8 @@ def train(
         segmenter = Segmenter(compressed.shape, compressed.frequencies, layers)
         fitted = fit(segmenter.dense, compressed, split, recipe)
         point = best_threshold(segmenter, compressed, np.flatnonzero(split.validation))
+    if fitted.best_epoch == 1:
+        note("No epoch improved on the first, so the model is poor; add more varied sequences.")
     segmenter.threshold.fill_(point.threshold)
     export_onnx(segmenter, out)
     return TrainingReport(
