@@ -76,12 +76,10 @@ def test_a_file_of_volumes_trains_whatever_their_units(tmp_path, discs, scale, o
 
 
 def test_training_says_so_when_nothing_carries_over_to_validation(tmp_path, discs, capsys):
-    samples = discs(100)
-    samples = changed(samples[:90], sequence="a", truth=LEFT) + changed(
-        samples[90:], sequence="b", truth=~LEFT
-    )
-    assert train(samples, c=10, out=tmp_path / "model.onnx").best_epoch == 1
-    assert "the model is poor" in capsys.readouterr().err
+    rng = np.random.default_rng(0)
+    samples = [replace(sample, truth=rng.random((16, 20)) < 0.03) for sample in discs(100)]
+    train(samples, c=10, out=tmp_path / "model.onnx")
+    assert "model is poor" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("c", [1, 6])

@@ -23,6 +23,7 @@ from tvmseg.model.threshold import best_threshold
 from tvmseg.progress import note
 
 SIMULATED_SCENES = 16_000
+POOR_F1 = 0.25
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ def train(
         segmenter = Segmenter(compressed.shape, compressed.frequencies, layers)
         fitted = fit(segmenter.dense, compressed, split, recipe)
         point = best_threshold(segmenter, compressed, np.flatnonzero(split.validation))
-    if fitted.best_epoch == 1:
-        note("No epoch improved on the first, so the model is poor; add more varied sequences.")
+    if point.f1 < POOR_F1:
+        note(f"The model is poor (validation F1 {point.f1:.2f}); try more sequences or a larger c.")
     segmenter.threshold.fill_(point.threshold)
     export_onnx(segmenter, out)
     return TrainingReport(
