@@ -1,1 +1,36 @@
-"""Compile frequency-domain segmenters for x86, Cortex-A and Hexagon."""
+"""Compile frequency-domain segmenters for x86, Cortex-A and Hexagon.
+
+Each name is imported on first use, so that a command loads only the libraries that it needs.
+"""
+
+from typing import TYPE_CHECKING
+
+from tvmseg.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tvmseg.compilation import compile as compile
+    from tvmseg.data import occupancy_grid as occupancy_grid
+    from tvmseg.errors import TvmsegError as TvmsegError
+    from tvmseg.model.training import train as train
+    from tvmseg.reports.benchmark import bench as bench
+    from tvmseg.reports.evaluation import evaluate as evaluate
+    from tvmseg.reports.inspection import inspect as inspect
+    from tvmseg.reports.segmentation import run as run
+    from tvmseg.reports.verification import verify as verify
+    from tvmseg.runtime.local import load as load
+    from tvmseg.target import targets as targets
+
+__all__, __getattr__ = lazy_names(
+    __name__,
+    TvmsegError="errors",
+    bench="reports.benchmark",
+    compile="compilation",
+    evaluate="reports.evaluation",
+    inspect="reports.inspection",
+    load="runtime.local",
+    occupancy_grid="data",
+    run="reports.segmentation",
+    targets="target",
+    train="model.training",
+    verify="reports.verification",
+)

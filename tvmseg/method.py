@@ -1,6 +1,7 @@
 """The frequency-domain method as plain arrays, however its graph was spelled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +22,23 @@ class Spectrum:
     @property
     def touched(self) -> tuple[int, ...]:
         return tuple(basis.shape[0] for basis in self.bases)
+
+    def reconstruct(self, tensor: np.ndarray) -> np.ndarray:
+        """What is left of `tensor` once only the kept coefficients are."""
+        block = _multiply_axes(tensor.reshape(self.shape), self.bases)
+        kept = np.zeros_like(block)
+        kept.flat[self.positions] = block.flat[self.positions]
+        return _multiply_axes(kept, self._inverses).reshape(tensor.shape)
+
+    @cached_property
+    def _inverses(self) -> tuple[np.ndarray, ...]:
+        return tuple(map(np.linalg.pinv, self.bases))
+
+
+def _multiply_axes(tensor: np.ndarray, matrices: tuple[np.ndarray, ...]) -> np.ndarray:
+    for matrix in matrices:
+        tensor = np.tensordot(tensor, matrix, axes=(0, 1))
+    return tensor
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tvmseg.errors import TvmsegError, first_line
+from tvmseg.runtime.manifest import TensorSpec
 
 MAX_FILE_BYTES = 1 << 30
 MAX_ELEMENTS = 1 << 24
@@ -22,7 +23,9 @@ def read_model(path: str | Path) -> onnx.ModelProto:
         model = onnx.load(path, format="protobuf")
         _fix_batch_size(model)
         onnx.checker.check_model(model)
-        model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+        model = onnx.shape_inference.infer_shapes(
+            model, check_type=True, strict_mode=True, data_prop=True
+        )
     except OSError as error:
         raise TvmsegError(f"cannot read {path}: {error.strerror}; check the path") from error
     except (
@@ -70,3 +73,16 @@ def _interface_problem(model: onnx.ModelProto) -> str | None:
         if value.name not in weights and prod(declared_shape(value)) > MAX_ELEMENTS:
             return f"has a tensor of over {MAX_ELEMENTS:,} elements; use a smaller grid or batch"
     return None
+
+
+def input_spec(model: onnx.ModelProto) -> TensorSpec:
+    return spec_of(inputs_of(model)[0])
+
+
+def output_spec(model: onnx.ModelProto) -> TensorSpec:
+    return spec_of(model.graph.output[0])
+
+
+def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    return TensorSpec(name=value.name, shape=declared_shape(value), dtype=dtype.name)

@@ -14,7 +14,7 @@ from tvmseg.errors import TvmsegError, first_line, first_problem
 Precision = Literal["f32", "int8"]
 Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]
 
-BUILT_IN = Path(__file__).parent / "targets"
+BUILT_IN = Path(__file__).parent / "target_files"
 # Only for suggestions: what people call a target when they do not know our name for it.
 OTHER_NAMES = {"aarch64": "arm", "armv7": "cortex-a7", "avx2": "x86", "dsp": "hexagon"}
 
@@ -68,7 +68,8 @@ class Target(BaseModel):
         )
 
 
-def built_in_targets() -> list[Target]:
+def targets() -> list[Target]:
+    """The built-in targets."""
     return sorted(map(_read, BUILT_IN.glob("*.toml")), key=lambda target: target.name)
 
 
@@ -76,22 +77,22 @@ def load_target(name: "str | Path | Target") -> Target:
     """The target called `name`: `host`, a built-in name, or the path of a target file."""
     if isinstance(name, Target):
         return name
-    targets = {target.name: target for target in built_in_targets()}
+    known = {target.name: target for target in targets()}
     spelled = str(name).strip().lower().replace("_", "-")
     if spelled == "host":
-        return _host(list(targets.values()))
-    if spelled in targets:
-        return targets[spelled]
+        return _host(list(known.values()))
+    if spelled in known:
+        return known[spelled]
     if Path(name).suffix.lower() == ".toml" or Path(name).is_file():
         return _read(Path(name))
-    names = OTHER_NAMES | {known: known for known in ["host", *targets]}
+    names = OTHER_NAMES | {each: each for each in ["host", *known]}
     near = difflib.get_close_matches(spelled, names, n=1, cutoff=0.5)
     hint = f"did you mean {names[near[0]]!r}? " if near else ""
     raise TvmsegError(f"unknown target {str(name)!r}; {hint}`tvmseg targets` lists them")
 
 
-def _host(targets: list[Target]) -> Target:
-    runnable = [target for target in targets if not target.missing_here]
+def _host(candidates: list[Target]) -> Target:
+    runnable = [target for target in candidates if not target.missing_here]
     if not runnable:
         raise TvmsegError(
             f"no built-in target runs on this {platform.machine()} processor; "

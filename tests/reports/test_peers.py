@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_info
 
 from tvmseg.method import Layer, Method, Spectrum
 from tvmseg.reports.peers import build_peers, one_thread
-from tvmseg.reports.peers.ports import aligned_copy
+from tvmseg.reports.peers.memory import aligned_copy
 from tvmseg.reports.peers.products import plan_products
 
 ONNX_ENGINES = {"ONNX Runtime", "OpenVINO", "IREE"}

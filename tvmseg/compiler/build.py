@@ -16,7 +16,7 @@ from tvmseg.compiler.recognition import recognise
 from tvmseg.compiler.rewriting import bindings
 from tvmseg.compiler.threshold import match_threshold
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.onnx_file import inputs_of
+from tvmseg.onnx_file import input_spec
 from tvmseg.runtime.build_log import BuildLog
 from tvmseg.runtime.bundle import BUILD_LOG, SOURCE, Bundle, new_bundle, seal
 from tvmseg.runtime.manifest import Manifest, TensorSpec
@@ -45,7 +45,7 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
         raise TvmsegError(f"c is {c}, but the model {found}; leave c out or train a new model")
 
     module = with_entry_points(imported)
-    source = _spec(inputs_of(model)[0].name, module["run"].params[0])
+    source = input_spec(model)
     results = {"run": _spec(model.graph.output[0].name, module["run"].body)}
     threshold = None
     if "scores" in module:
@@ -61,7 +61,7 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
 
     log = BuildLog(passes=passes, kernels=measure_kernels(module))
     (folder / BUILD_LOG).write_text(log.model_dump_json())
-    (folder / SOURCE).write_bytes(model.SerializeToString())
+    (folder / SOURCE).write_bytes(_declaring(model, results["run"]).SerializeToString())
     manifest = Manifest(
         target=machine.target,
         precision=machine.precision,
@@ -74,6 +74,13 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
         workspace_bytes=code.workspace_bytes,
     )
     seal(folder, manifest)
+
+
+def _declaring(model: onnx.ModelProto, output: TensorSpec) -> onnx.ModelProto:
+    """The model with its output's shape filled in, which ONNX's own inference may leave open."""
+    declared = model.graph.output[0].type
+    declared.CopyFrom(onnx.helper.make_tensor_type_proto(declared.tensor_type.elem_type, output.shape))
+    return model
 
 
 def _spec(name: str, tensor: tvm.relax.Expr) -> TensorSpec:

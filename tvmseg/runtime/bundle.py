@@ -50,7 +50,7 @@ class Bundle:
 def new_bundle(out: Path) -> Iterator[Path]:
     """Yield a folder to build and `seal` a bundle in; on success its files move to `out`."""
     out = out.resolve()
-    _check_destination(out)
+    check_destination(out)
     # Inside a folder that exists, since its parent may be read-only or on another disk.
     with staging_folder(out / MANIFEST if out.exists() else out) as staging:
         yield staging
@@ -63,7 +63,7 @@ def new_bundle(out: Path) -> Iterator[Path]:
             whole.rename(out)
             return
         with _locked(out):
-            _check_destination(out)
+            check_destination(out)
             for name in names:
                 (whole / name).replace(out / name)
 
@@ -74,7 +74,7 @@ def seal(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
 
-def _check_destination(out: Path) -> None:
+def check_destination(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise TvmsegError(f"{out} is a file; give a folder for the bundle")
     clashes = [name for name in (*CONTENTS, MANIFEST) if os.path.lexists(out / name)]

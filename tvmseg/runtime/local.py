@@ -65,3 +65,8 @@ def _load(bundle: Bundle) -> tvm_ffi.Module:
             raise TvmsegError(
                 f"cannot load {bundle.folder / LIBRARY} ({reason}); compile it on this machine"
             ) from error
+
+
+def load(bundle: str | Path | Bundle) -> LocalModel:
+    """Load a bundle that was compiled for this machine."""
+    return LocalModel(Bundle.open(bundle))

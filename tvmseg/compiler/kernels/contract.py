@@ -1,75 +1,48 @@
 """A folded transform along one axis, a strip of columns at a time.
 
 Forward, a strip is folded into scratch while it is read once, and each band is one small matrix
-product. The inverse multiplies a few steps of each band into scratch, then unfolds them,
-thresholds them if asked, and stores them.
+product. The inverse goes through the bands backwards, and unfolds each product as it leaves the
+registers; the last one is thresholded there, if asked.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from functools import partial
 
 import numpy as np
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.folding import band_slots, fold, mirrored_cells, slot_cells, unfold
+from tvmseg.compiler.folding import Band, folded_order, split_bands
 from tvmseg.compiler.kernels.arithmetic import FixedPoint, Floats
 from tvmseg.compiler.kernels.builder import (
     Kernel,
     KernelBuilder,
+    Schedule,
     dividing,
     overlapped,
     pieces,
     vectorised,
 )
 from tvmseg.compiler.kernels.peak import peak_exponent
-from tvmseg.compiler.kernels.tiles import (
-    Tiles,
-    accumulator_type,
-    choose_tiles,
-    multiply,
-    pack_tiles,
-    tiles_cost,
-)
+from tvmseg.compiler.kernels.tiles import Product, accumulator_type, multiply, plan_product
 from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import Contract
 import os
 
 MAX_STRIP_VECTORS = 8
-INVERSE_ROWS = int(os.environ.get("IR", 32))
-"""How many rows of the output the inverse makes at a time."""
 
 
-@dataclass(frozen=True)
-class Band:
-    """One band's matrix product, [rows, depth] × [depth, strip]."""
-
-    frequencies: range
-    slots: range
-    rows: int
-    depth: int
-    tiles: list[Tiles]
-
-
-def _steps(op: Contract) -> tuple[int, int]:
-    """The steps of a folded line, and how many of them one round of products covers."""
-    levels = len(op.bands) - 1
-    steps = op.cells >> levels
-    return steps, min(steps, INVERSE_ROWS >> levels) if op.inverse else steps
-
-
-def _bands(op: Contract, machine: Machine) -> list[Band]:
-    slots = band_slots(len(op.bands) - 1)
-    _, at_a_time = _steps(op)
-    bands = []
-    for size, end, count, last in zip(
-        op.bands, accumulate(op.bands), slots, accumulate(slots), strict=True
-    ):
-        if size:
-            rows, depth = (count * at_a_time, size) if op.inverse else (size, count * at_a_time)
-            tiles = choose_tiles(rows, op.strip, machine)
-            bands.append(Band(range(end - size, end), range(last - count, last), rows, depth, tiles))
-    return bands
+def _products(op: Contract, machine: Machine) -> list[tuple[Band, Product]]:
+    products = []
+    for band in split_bands(op.bands, op.cells):
+        rows, depth = (len(band.frequencies), band.cells)[:: -1 if op.inverse else 1]
+        # A mask is best stored as whole vectors of bytes.
+        makes_mask = op.threshold is not None and (not products or not op.inverse)
+        run = dividing(op.strip, int(os.environ.get("UL",machine.target.vector_bytes)) if makes_mask else machine.lanes)
+        products.append((band, plan_product(rows, depth, op.strip, run, machine)))
+    return products
 
 
 def _choose_strip(op: Contract, machine: Machine) -> int:
@@ -79,25 +52,22 @@ def _choose_strip(op: Contract, machine: Machine) -> int:
         return int(os.environ["SI" if op.inverse else "SF"])
 
     def cost(strip: int) -> tuple[float, int]:
-        bands = _bands(replace(op, strip=strip), machine)
-        per_strip = sum(band.depth * tiles_cost(band.tiles, strip, machine) for band in bands)
-        scratch_rows = sum(op.bands) + INVERSE_ROWS if op.inverse else op.cells
-        spills = scratch_rows * strip * op.matrix.itemsize > machine.target.l1_kib * 1024
-        return pieces(op.inner, strip) * per_strip * (2 if spills else 1), -strip
+        products = _products(replace(op, strip=strip), machine)
+        per_strip = sum(product.cost(machine) for _, product in products)
+        spills = op.cells * strip * op.matrix.itemsize > machine.target.l1_kib * 1024
+        return pieces(op.inner, strip) * per_strip * (1.25 if spills else 1), -strip
 
     return min(range(lanes, widest + 1, lanes), key=cost)
 
 
 def pack_contract(op: Contract, machine: Machine) -> Contract:
     op = replace(op, strip=_choose_strip(op, machine))
-    steps, at_a_time = _steps(op)
     packed = []
-    for start in range(0, steps, at_a_time):
-        step = min(start, steps - at_a_time) + np.arange(at_a_time)
-        cells = [c for band in slot_cells(step, op.cells, len(op.bands) - 1) for c in band]
-        for band in _bands(op, machine):
-            part = op.matrix[np.ix_(band.frequencies, np.concatenate([cells[s] for s in band.slots]))]
-            packed.append(pack_tiles(part.T if op.inverse else part, band.tiles))
+    for band, product in _products(op, machine):
+        part = op.matrix[band.frequencies, : band.cells]
+        if not op.inverse:
+            part = part[:, folded_order(band.cells, op.cells >> (len(op.bands) - 1))]
+        packed.append(product.pack(part.T if op.inverse else part))
     return replace(op, matrix=np.concatenate(packed))
 
 
@@ -107,9 +77,8 @@ def contract_kernel(op: Contract, machine: Machine) -> Kernel:
     with kernel.body() as (data, matrix, out):
         arithmetic = Floats()
         if machine.fixed_point:
-            arithmetic = FixedPoint(
-                kernel.scratch("peak", (1,), "int32"), op.data_bits, op.matrix_exponent
-            )
+            peak = kernel.scratch("peak", (1,), "int32")
+            arithmetic = FixedPoint(peak, op.data_bits, op.matrix_exponent)
         writer = _Writer(kernel, op, machine, arithmetic, data, matrix, out)
         (writer.inverse if op.inverse else writer.forward)()
     return kernel.finish()
@@ -127,96 +96,102 @@ class _Writer:
 
     def forward(self) -> None:
         op, kernel, arithmetic = self.op, self.kernel, self.arithmetic
-        steps, _ = _steps(op)
-        folded = kernel.scratch("folded", (op.cells, op.strip), arithmetic.operand_type)
-        with kernel.block("outer", (op.outer,)) as (outer,):
-            self._find_peak(outer)
-            with kernel.block("strip", (pieces(op.inner, op.strip),)) as (strip,):
-                left = overlapped(strip, op.strip, op.inner)
-                with kernel.stage("fold", (steps, op.strip), self._elementwise) as (step, column):
-                    cells = mirrored_cells(step, op.cells, len(op.bands) - 1)
-                    values = [arithmetic.widen(self.data[outer, c, left + column]) for c in cells]
-                    for slot, value in enumerate(fold(values, T.Bind)):
-                        T.buffer_store(folded, arithmetic.narrow(value), [slot * steps + step, column])
-                self._multiply_bands(
-                    0,
-                    lambda band, k, column: folded[band.slots.start * steps + k, column],
-                    lambda band, row, column, total: self._store(
+        bands = split_bands(op.bands, op.cells)
+        folded = [
+            kernel.scratch("folded", (band.cells, op.strip), arithmetic.operand_type)
+            for band in bands
+        ]
+
+        def fold(level: int, cell: tirx.Expr, row, read: tirx.Expr) -> tirx.Expr:
+            """The value at `cell` after folding `level` times; stores the differences on the way."""
+            if level == 0:
+                return T.Bind(arithmetic.widen(read(cell)))
+            left = fold(level - 1, cell, 2 * row, read)
+            right = fold(level - 1, 2 * bands[level - 1].cells - 1 - cell, 2 * row + 1, read)
+            T.buffer_store(folded[level - 1], arithmetic.narrow(left - right), [row, column])
+            return T.Bind(left + right)
+
+        def upcoming(level, tiles, row, k, column):
+            cell = sum(band.cells for band in bands[:level]) + k
+            ahead = left + op.strip + column + 15
+            return [self.data[outer, cell, T.min(ahead + n, op.inner - 1)] for n in range(0, tiles.columns, 16)]
+
+        with self._strips() as (outer, left):
+            with kernel.stage("fold", (bands[-1].cells, op.strip), self._elementwise) as (cell, column):
+                even = fold(len(bands) - 1, cell, cell, lambda cell: self.data[outer, cell, left + column])
+                T.buffer_store(folded[-1], arithmetic.narrow(even), [cell, column])
+            for level, band in enumerate(bands):
+                self._multiply(
+                    level,
+                    lambda k, column, level=level: folded[level][k, column],
+                    lambda row, column, total, band=band: self._store(
                         total, outer, band.frequencies.start + row, left + column
                     ),
+                    partial(upcoming, level) if os.environ.get("PF","1")=="1" and op.inner > 64 else None,
                 )
 
     def inverse(self) -> None:
         op, kernel, arithmetic = self.op, self.kernel, self.arithmetic
-        levels, frequencies = len(op.bands) - 1, sum(op.bands)
-        steps, at_a_time = _steps(op)
-        rounds = pieces(steps, at_a_time)
-        dtype = accumulator_type(self.machine)
-        used = {slot for band in _bands(op, self.machine) for slot in band.slots}
-        spectrum = kernel.scratch("spectrum", (frequencies, op.strip), arithmetic.operand_type)
-        sums = kernel.scratch("sums", (at_a_time << levels, op.strip), dtype)
-        with kernel.block("outer", (op.outer,)) as (outer,):
-            self._find_peak(outer)
-            with kernel.block("strip", (pieces(op.inner, op.strip),)) as (strip,):
-                left = overlapped(strip, op.strip, op.inner)
-                with kernel.stage("load", (frequencies, op.strip), self._elementwise) as (k, column):
-                    value = arithmetic.widen(self.data[outer, k, left + column])
-                    T.buffer_store(spectrum, arithmetic.narrow(value), [k, column])
-                with kernel.block("round", (rounds,)) as (number,):
-                    self._multiply_bands(
-                        number * (len(op.matrix) // rounds),
-                        lambda band, k, column: spectrum[band.frequencies.start + k, column],
-                        lambda band, row, column, total: T.buffer_store(
-                            sums, total, [band.slots.start * at_a_time + row, column]
-                        ),
-                    )
-                    extents = at_a_time, op.strip
-                    with kernel.stage("unfold", extents, self._unfolding) as (step, column):
-                        slots = [
-                            sums[slot * at_a_time + step, column] if slot in used else tirx.const(0, dtype)
-                            for slot in range(1 << levels)
-                        ]
-                        first = overlapped(number, at_a_time, steps)
-                        cells = mirrored_cells(first + step, op.cells, levels)
-                        for cell, total in zip(cells, unfold(slots, T.Bind), strict=True):
-                            self._store(total, outer, cell, left + column)
+        bands = split_bands(op.bands, op.cells)
+        levels, shape = len(bands) - 1, (sum(op.bands), op.strip)
+        spectrum = kernel.scratch("spectrum", shape, arithmetic.operand_type)
+        even = [
+            kernel.scratch("even", (band.cells, op.strip), accumulator_type(self.machine))
+            for band in bands[:-1]
+        ]
+
+        def store(level: int, cell: tirx.Expr, column: tirx.Expr, total: tirx.Expr) -> None:
+            if level:
+                T.buffer_store(even[level - 1], total, [cell, column])
+            else:
+                self._store(total, outer, cell, left + column)
+
+        def unfold(level: int, cell: tirx.Expr, column: tirx.Expr, odd: tirx.Expr) -> None:
+            store(level, cell, column, even[level][cell, column] + odd)
+            store(level, 2 * bands[level].cells - 1 - cell, column, even[level][cell, column] - odd)
+
+        def upcoming(tiles, row, k, column):
+            cell = row + T.min(k, tiles.rows - 1)
+            at = T.min(left + column + 64, op.inner - 1)
+            return [self.out[outer, cell, at], self.out[outer, op.cells - 1 - cell, at]]
+
+        with self._strips() as (outer, left):
+            with kernel.stage("load", shape, self._elementwise) as (k, column):
+                value = arithmetic.widen(self.data[outer, k, left + column])
+                T.buffer_store(spectrum, arithmetic.narrow(value), [k, column])
+            for level, band in reversed(list(enumerate(bands))):
+                self._multiply(
+                    level,
+                    lambda k, column, band=band: spectrum[band.frequencies.start + k, column],
+                    partial(store if level == levels else unfold, level),
+                    upcoming if level == 0 and os.environ.get("PO") and op.inner > 64 else None,
+                )
+
+    @contextmanager
+    def _strips(self) -> Iterator[tuple[tirx.Expr, tirx.Expr]]:
+        """Loop over the strips; yields the outer index and the strip's first column."""
+        op = self.op
+        with self.kernel.block("outer", (op.outer,)) as (outer,):
+            if isinstance(self.arithmetic, FixedPoint):
+                peak_exponent(
+                    self.kernel,
+                    self.machine,
+                    *op.in_shape[1:],
+                    lambda line, position: self.data[outer, line, position],
+                    self.arithmetic.peak,
+                )
+            with self.kernel.block("strip", (pieces(op.inner, op.strip),)) as (strip,):
+                yield outer, overlapped(strip, op.strip, op.inner)
 
     @property
-    def _elementwise(self):
+    def _elementwise(self) -> Schedule:
         return vectorised(dividing(self.op.strip, self.machine.lanes))
 
-    @property
-    def _unfolding(self):
-        if self.op.threshold is None:
-            return self._elementwise
-        return vectorised(dividing(self.op.strip, int(os.environ.get("UL", self.machine.target.vector_bytes))))
-
-    def _find_peak(self, outer: tirx.Expr) -> None:
-        if isinstance(self.arithmetic, FixedPoint):
-            _, lines, length = self.op.in_shape
-            peak_exponent(
-                self.kernel,
-                self.machine,
-                lines,
-                length,
-                lambda line, position: self.data[outer, line, position],
-                self.arithmetic.peak,
-            )
-
-    def _multiply_bands(self, start, operand, store) -> None:
-        from functools import partial
-        for band in _bands(self.op, self.machine):
-            multiply(
-                self.kernel,
-                self.machine,
-                band.tiles,
-                band.depth,
-                self.op.strip,
-                lambda packed, start=start: self.matrix[start + packed],
-                partial(operand, band),
-                partial(store, band),
-            )
-            start += band.rows * band.depth
+    def _multiply(self, level, operand, store, upcoming=None) -> None:
+        products = _products(self.op, self.machine)
+        start = sum(band.multiplies for band, _ in products[:level])
+        factor = lambda packed: self.matrix[start + packed]
+        multiply(self.kernel, self.machine, products[level][1], factor, operand, store, upcoming)
 
     def _store(self, total: tirx.Expr, *index: tirx.Expr) -> None:
         threshold = self.op.threshold

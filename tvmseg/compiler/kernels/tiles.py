@@ -11,7 +11,8 @@ from tvmseg.compiler.kernels.builder import KernelBuilder, pieces
 from tvmseg.compiler.machine import Machine
 
 # Shorter sums are unrolled, which lets the processor overlap one tile with the next.
-MAX_UNROLLED_DEPTH = 4
+import os
+MAX_UNROLLED_DEPTH = int(os.environ.get("UD",4))
 
 
 @dataclass(frozen=True)
@@ -23,58 +24,67 @@ class Tiles:
     columns: int
 
 
-def choose_tiles(rows: int, width: int, machine: Machine) -> list[Tiles]:
-    """Cover rows × width exactly, with the tiles that fit the registers and cost least."""
-    lanes = min(machine.lanes, width)
+@dataclass(frozen=True)
+class Product:
+    """[rows, depth] × [depth, width], covered exactly by tiles of at most two heights."""
+
+    tiles: list[Tiles]
+    depth: int
+    width: int
+    run: int
+    """How many columns are stored at once."""
+
+    def cost(self, machine: Machine) -> float:
+        """Issue slots: each step of a tile is bound by multiplies, by loads or by latency."""
+        total = 0.0
+        for tiles in self.tiles:
+            vectors = pieces(tiles.columns, machine.lanes)
+            multiplies, loads = tiles.rows * vectors, tiles.rows + vectors
+            bound = max(multiplies, loads, machine.backend.multiplies_in_flight)
+            # Loads are not quite free even where multiplies are the bound.
+            total += tiles.count * (self.width // tiles.columns) * (bound + loads / 4)
+        return total * self.depth
+
+    def pack(self, matrix: np.ndarray) -> np.ndarray:
+        """Flatten [rows, depth] so that each tile reads its factors in one run."""
+        heights = [tiles.rows for tiles in self.tiles for _ in range(tiles.count)]
+        parts = np.split(matrix, np.cumsum(heights)[:-1])
+        return np.concatenate([part.T.ravel() for part in parts])
+
+
+def plan_product(rows: int, depth: int, width: int, run: int, machine: Machine) -> Product:
+    """The cheapest tiles that fit the registers and are a whole number of runs wide."""
     accumulator_registers = 2 if machine.fixed_point else 1
     free = machine.target.vector_registers - machine.backend.scalar_registers
     choices = []
-    for vectors in range(1, width // lanes + 1):
+    for columns in (n for n in range(run, width + 1, run) if width % n == 0):
+        vectors = pieces(columns, machine.lanes)
         tallest = (free - vectors) // (vectors * accumulator_registers)
-        if width % (vectors * lanes) or tallest < 1:
-            continue
-        count = pieces(rows, tallest)
+        if tallest < 1 and choices:
+            break
+        count = pieces(rows, max(tallest, 1))
         short, taller = divmod(rows, count)
-        both = Tiles(taller, short + 1, vectors * lanes), Tiles(count - taller, short, vectors * lanes)
-        choices.append([tiles for tiles in both if tiles.count])
-    return min(choices, key=lambda choice: tiles_cost(choice, width, machine))
-
-
-def tiles_cost(choice: list[Tiles], width: int, machine: Machine) -> float:
-    """Issue slots for one step of the sum: bound by multiplies, by loads or by latency."""
-    total = 0.0
-    for tiles in choice:
-        vectors = pieces(tiles.columns, machine.lanes)
-        multiplies, loads = tiles.rows * vectors, tiles.rows + vectors
-        bound = max(multiplies, loads, machine.backend.multiplies_in_flight)
-        # Loads are not quite free even where multiplies are the bound.
-        total += tiles.count * (width // tiles.columns) * (bound + loads / 4)
-    return total
-
-
-def pack_tiles(matrix: np.ndarray, choice: list[Tiles]) -> np.ndarray:
-    """Flatten [rows, depth] so that each tile reads its factors in one run."""
-    heights = [tiles.rows for tiles in choice for _ in range(tiles.count)]
-    return np.concatenate([part.T.ravel() for part in np.split(matrix, np.cumsum(heights)[:-1])])
+        both = Tiles(taller, short + 1, columns), Tiles(count - taller, short, columns)
+        choices.append(Product([tiles for tiles in both if tiles.count], depth, width, run))
+    return min(choices, key=lambda product: product.cost(machine))
 
 
 def multiply(
     kernel: KernelBuilder,
     machine: Machine,
-    choice: list[Tiles],
-    depth: int,
-    width: int,
+    product: Product,
     factor: Callable[[tirx.Expr], tirx.Expr],
     operand: Callable[[tirx.Expr, tirx.Expr], tirx.Expr],
     store: Callable[[tirx.Expr, tirx.Expr, tirx.Expr], None],
+    upcoming=None,
 ) -> None:
-    """store(row, column, Σ matrix[row, k] × operand(k, column)); `factor` reads `pack_tiles`."""
-    first = 0
-    for tiles in choice:
+    """store(row, column, Σ matrix[row, k] × operand(k, column)); `factor` reads `Product.pack`."""
+    depth, width, first = product.depth, product.width, 0
+    for tiles in product.tiles:
         rows = tiles.count * tiles.rows
         with kernel.block("scope"):
             total = kernel.scratch("total", (rows, width), accumulator_type(machine))
-            schedule = _tile_schedule(tiles, depth, machine)
+            schedule = _tile_schedule(kernel, tiles, product, machine, upcoming, first)
             with kernel.block("multiply", (rows, width), (depth,), schedule) as (row, column, k):
                 packed = (row // tiles.rows * depth + k) * tiles.rows + row % tiles.rows
                 multiply_add(total, [row, column], factor(first * depth + packed), operand(k, column))
@@ -122,7 +132,7 @@ def vectorise_sum(
 
 
 def _tile_schedule(
-    tiles: Tiles, depth: int, machine: Machine
+    kernel, tiles: Tiles, product: Product, machine: Machine, upcoming, first
 ) -> Callable[[s_tir.Schedule, s_tir.schedule.SBlockRV], None]:
     def apply(schedule: s_tir.Schedule, block: s_tir.schedule.SBlockRV) -> None:
         (store,) = schedule.get_consumers(block)
@@ -133,12 +143,15 @@ def _tile_schedule(
         schedule.reverse_compute_at(store, row_tile, preserve_unit_loops=True)
         store_row, store_column = schedule.get_loops(store)[-2:]
         schedule.unroll(store_row)
-        vectors, lane = schedule.split(store_column, [None, min(tiles.columns, machine.lanes)])
+        vectors, lane = schedule.split(store_column, [None, product.run])
         schedule.unroll(vectors)
         schedule.vectorize(lane)
         schedule.unroll(row)
         vectorise_sum(schedule, block, k, machine, "int16")
-        if depth <= MAX_UNROLLED_DEPTH:
+        if upcoming:
+            top, left, step = (schedule.get(loop).loop_var for loop in (row_tile, column_tile, k))
+            kernel.prefetch(step, upcoming(tiles, first + top * tiles.rows, step, left * tiles.columns))
+        if product.depth <= MAX_UNROLLED_DEPTH:
             schedule.unroll(k)
 
     return apply

@@ -38,11 +38,11 @@ def _bands(basis: np.ndarray) -> list[np.ndarray]:
     tolerance = ROUNDING * np.abs(basis).max(axis=1, keepdims=True)
     bands: list[np.ndarray] = []
     rest, cells = np.arange(len(basis)), basis.shape[1]
-    while len(bands) < MAX_LEVELS and cells % 2 == 0 and rest.size:
+    while len(bands) < MAX_LEVELS and cells % 2 == 0:
         rows = basis[rest, :cells]
         even = (np.abs(rows - rows[:, ::-1]) <= tolerance[rest]).all(axis=1)
         odd = (np.abs(rows + rows[:, ::-1]) <= tolerance[rest]).all(axis=1)
-        if not (even | odd).all():
+        if not (even | odd).all() or even.all() or not even.any():
             break
         bands.append(rest[~even])
         rest, cells = rest[even], cells // 2

@@ -12,7 +12,8 @@ import onnx
 
 from tvmseg.errors import TvmsegError
 from tvmseg.reports.peers.peer import Call
-from tvmseg.reports.peers.ports import aligned_zeros, input_port, output_port, shareable
+from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.reports.peers.memory import aligned_zeros, shareable
 
 _ENTRY = "main"
 _FLAGS = (
@@ -27,7 +28,7 @@ _FLAGS = (
 def load(model: onnx.ModelProto) -> Call:
     from iree import runtime
 
-    source, result = input_port(model), output_port(model)
+    source, result = input_spec(model), output_spec(model)
     instance = runtime.VmInstance()
     device = runtime.get_driver("local-sync").create_default_device(allocators=["caching"])
     module = runtime.VmModule.copy_buffer(instance, _compile(model))
@@ -48,7 +49,7 @@ def load(model: onnx.ModelProto) -> Call:
         context.invoke(function, arguments, results)
         # A copy, since freeing IREE's own buffer after its device segfaults.
         mapped = results.get_as_object(0, runtime.HalBufferView).map()
-        output[...] = mapped.asarray(result.shape, result.dtype)
+        output[...] = mapped.asarray(result.shape, output.dtype)
         return output
 
     return call

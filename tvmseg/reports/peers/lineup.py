@@ -12,7 +12,7 @@ from tvmseg.method import Method
 from tvmseg.reports.peers import iree_peer, onnxruntime_peer, openvino_peer, scipy_peer
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
 from tvmseg.reports.peers.peer import Absent, Call, Graph, Peer
-from tvmseg.reports.peers.ports import input_port, output_port
+from tvmseg.onnx_file import input_spec, output_spec
 
 _ONNX_ENGINES = {
     "ONNX Runtime": onnxruntime_peer.load,
@@ -49,7 +49,7 @@ def _entrants(
         yield name, "plain", partial(load, model)
     if method is None:
         return
-    source, result = input_port(model), output_port(model)
+    source, result = input_spec(model), output_spec(model)
     yield "SciPy", "plain", partial(scipy_peer.load_plain, method, result.shape)
     pruned = hand_pruned_model(method, source.shape, result.shape)
     for name, load in _ONNX_ENGINES.items():

@@ -5,15 +5,16 @@ import onnx
 
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers.peer import Call
-from tvmseg.reports.peers.ports import aligned_zeros, input_port, output_port
+from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.reports.peers.memory import aligned_zeros
 
 
 def load(model: onnx.ModelProto) -> Call:
     session = open_session(model)
-    source, result = input_port(model), output_port(model)
+    source, result = input_spec(model), output_spec(model)
     output = aligned_zeros(result.shape, result.dtype)
     binding = session.io_binding()
-    binding.bind_output(result.name, "cpu", 0, result.dtype, result.shape, output.ctypes.data)
+    binding.bind_output(result.name, "cpu", 0, output.dtype, result.shape, output.ctypes.data)
 
     def call(x: np.ndarray) -> np.ndarray:
         binding.bind_cpu_input(source.name, x)

@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 
 from tvmseg.reports.peers.peer import Call
-from tvmseg.reports.peers.ports import aligned_zeros, input_port, output_port, shareable
+from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.reports.peers.memory import aligned_zeros, shareable
 
 _CONVERTER = "openvino.tools.ovc"
 _SETTINGS = {
@@ -22,10 +23,10 @@ _SETTINGS = {
 
 def load(model: onnx.ModelProto) -> Call:
     openvino = _import_without_telemetry()
-    source, result = input_port(model), output_port(model)
+    source, result = input_spec(model), output_spec(model)
     core = openvino.Core()
     network = core.read_model(model.SerializeToString())
-    if result.dtype == bool:
+    if result.dtype == "bool":
         # A comparison yields bytes of 0 or 1. Converting them to booleans is a slow scalar loop.
         steps = openvino.preprocess.PrePostProcessor(network)
         steps.output().tensor().set_element_type(openvino.Type.u8)

@@ -1,0 +1,3 @@
+from tvmseg.cli import main
+
+main()

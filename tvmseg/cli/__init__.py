@@ -1,0 +1,34 @@
+"""The `tvmseg` command. It imports neither PyTorch nor TVM until a subcommand needs them."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import typer
+
+from tvmseg.cli.commands import app
+from tvmseg.errors import TvmsegError, first_line
+
+USAGE_ERROR, INTERRUPTED = 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    try:
+        sys.exit(app(arguments, prog_name="tvmseg", standalone_mode=False))
+    except TvmsegError as error:
+        _fail(str(error))
+    except typer.TyperException as error:
+        _fail(f"{error.format_message().rstrip('.')}; see --help", USAGE_ERROR)
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        _fail(f"{error.strerror or first_line(error)}{place}; check the path and the free space")
+    except MemoryError:
+        _fail("out of memory; use a smaller model or less data")
+    except (KeyboardInterrupt, typer.Abort):
+        _fail("interrupted", INTERRUPTED)
+
+
+def _fail(message: str, status: int = 1) -> NoReturn:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,125 @@
+"""Each command parses its arguments, calls the Python API and shows the result."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import tvmseg
+from tvmseg.cli import show
+from tvmseg.errors import TvmsegError
+
+app = typer.Typer(
+    help="Train, compile and check frequency-domain segmenters for x86, Cortex-A and Hexagon.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+DATA_HELP = "Files or folders of LiDAR sweeps or NumPy arrays."
+BundleArgument = Annotated[Path, Argument(help="A folder made by `tvmseg compile`.")]
+OptionalData = Annotated[
+    list[Path] | None, Argument(help=f"{DATA_HELP} Without any, simulated data.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+@app.command()
+def train(
+    data: OptionalData = None,
+    c: Annotated[int, Option("--c", help="How many frequencies to keep.")] = 512,
+    layers: Annotated[int, Option(help="How many dense layers: 2 or 3.")] = 2,
+    seed: Annotated[int, Option(help="The same seed and data give the same model.")] = 0,
+    out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
+    json: Json = False,
+) -> None:
+    """Train a segmenter and export it as plain ONNX."""
+    report = tvmseg.train(data or (), c=c, layers=layers, out=out, seed=seed)
+    show.as_json(report) if json else show.training(report, out)
+
+
+@app.command()
+def compile(
+    model: Annotated[Path | None, Argument(help="An ONNX file. Without one, the built-in model.")] = None,
+    target: Annotated[str, Option(help="A name from `tvmseg targets`, or a target file.")] = "host",
+    c: Annotated[int | None, Option("--c", help="The built-in model's frequencies.", show_default="512")] = None,
+    layers: Annotated[int | None, Option(help="The built-in model's layers.", show_default="2")] = None,
+    precision: Annotated[str | None, Option(help="f32 or int8.", show_default="the target's")] = None,
+    out: Annotated[Path | None, Option(help="The bundle's folder.", show_default="build/MODEL-TARGET")] = None,
+    json: Json = False,
+) -> None:
+    """Compile a model into a bundle for one processor."""
+    bundle = tvmseg.compile(model, target, precision, out, c=c, layers=layers)
+    show.as_json({"bundle": bundle.folder, **dict(bundle.manifest)}) if json else show.bundle(bundle)
+
+
+@app.command()
+def verify(bundle: BundleArgument, data: OptionalData = None, json: Json = False) -> None:
+    """Execute a bundle's machine code and compare it with its source model."""
+    report = tvmseg.verify(bundle, data or ())
+    show.as_json(report) if json else show.verification(report)
+    if not report.passed:
+        failed = [check.name for check in report.checks if not check.passed] or ["NaN and infinity"]
+        way_out = "try --precision f32" if report.precision == "int8" else "do not deploy it"
+        raise TvmsegError(f"{bundle} does not match its source model on {failed[0]}; {way_out}")
+
+
+@app.command()
+def run(
+    bundle: BundleArgument,
+    out: Annotated[Path, Option(help="The folder for the masks and pictures.")],
+    data: OptionalData = None,
+    pictures: Annotated[bool, Option(help="Draw each input beside its result.")] = True,
+    json: Json = False,
+) -> None:
+    """Segment inputs, and write each one's mask and picture."""
+    report = tvmseg.run(bundle, data or (), out=out, pictures=pictures)
+    show.as_json(report) if json else show.segmentation(report, out)
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, Argument(help="A bundle or an ONNX file.")],
+    data: Annotated[list[Path], Argument(help=f"{DATA_HELP} They need truths.")],
+    json: Json = False,
+) -> None:
+    """Measure average precision on labelled data."""
+    report = tvmseg.evaluate(model, data)
+    show.as_json(report) if json else show.evaluation(report)
+
+
+@app.command()
+def bench(
+    bundle: BundleArgument,
+    data: OptionalData = None,
+    peers: Annotated[bool, Option("--peers", help="Race other engines on the same model.")] = False,
+    json: Json = False,
+) -> None:
+    """Time a bundle or, under emulation, count its instructions."""
+    report = tvmseg.bench(bundle, data or (), peers=peers)
+    show.as_json(report) if json else show.benchmark(report)
+
+
+@app.command()
+def inspect(
+    bundle: BundleArgument,
+    ir: Annotated[bool, Option("--ir", help="Print the final Relax and TIR instead.")] = False,
+    after: Annotated[str | None, Option(help="Print the IR after this pass instead.")] = None,
+    json: Json = False,
+) -> None:
+    """Show what each pass removed and what each kernel costs."""
+    report = tvmseg.inspect(bundle)
+    if ir or after:
+        text = report.ir(after)
+        show.as_json({"ir": text}) if json else print(text)
+    elif json:
+        show.as_json(report, exclude={"passes": {"__all__": {"ir"}}})
+    else:
+        show.inspection(report)
+
+
+@app.command()
+def targets(json: Json = False) -> None:
+    """List the processors that can be compiled for."""
+    show.as_json(tvmseg.targets()) if json else show.targets(tvmseg.targets())

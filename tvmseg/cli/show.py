@@ -1,0 +1,162 @@
+"""Results as text for people, or as JSON, on standard output."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tvmseg.model.training import TrainingReport
+    from tvmseg.reports.benchmark import Benchmark
+    from tvmseg.reports.evaluation import Evaluation
+    from tvmseg.reports.inspection import Inspection
+    from tvmseg.reports.segmentation import Segmentation
+    from tvmseg.reports.verification import Verification
+    from tvmseg.runtime.bundle import Bundle
+    from tvmseg.runtime.manifest import Manifest
+    from tvmseg.target import Target
+
+
+def as_json(report: object, exclude: Any = None) -> None:
+    from pydantic_core import to_json
+
+    print(to_json(report, indent=2, exclude=exclude, inf_nan_mode="null").decode())
+
+
+def training(report: TrainingReport, out: Path) -> None:
+    print(f"Wrote {out}: c = {report.c}, {report.layers} layers, threshold {report.threshold:.3f}.")
+    print(
+        f"Kept epoch {report.best_epoch} of {report.epochs}, with an average precision of "
+        f"{report.validation_average_precision:.3f} on the validation split."
+    )
+
+
+def bundle(compiled: Bundle) -> None:
+    print(f"Wrote {compiled.folder}: {_summary(compiled.manifest)}")
+    print(f"Check it with: tvmseg verify {shlex.quote(str(compiled.folder))}")
+
+
+def verification(report: Verification) -> None:
+    _table(
+        ("inputs", "count", "score error", "flipped", "farthest flip", "tolerance", ""),
+        (
+            (
+                *(check.name, check.inputs, f"{check.score_error:.1e}"),
+                *(f"{check.flipped_cells / check.cells:.4%}", f"{check.flip_distance:.1e}"),
+                *(f"{check.allowed:.1e}", "ok" if check.passed else "FAILED"),
+            )
+            for check in report.checks
+        ),
+    )
+    print(f"NaN and infinity are {'' if report.refuses_not_finite else 'NOT '}refused.")
+    verdict = "Passed" if report.passed else "FAILED"
+    print(f"{verdict}: {report.precision} code for {report.target}, run on {report.executed_on}.")
+
+
+def segmentation(report: Segmentation, out: Path) -> None:
+    print(
+        f"Segmented {report.inputs} on {report.executed_on}. "
+        f"Wrote to {out}: masks {len(report.masks)}, pictures {len(report.pictures)}."
+    )
+
+
+def evaluation(report: Evaluation) -> None:
+    print(f"Average precision {report.average_precision:.3f}, run on {report.executed_on}.")
+    print(
+        f"At the model's threshold: precision {report.precision:.3f}, "
+        f"recall {report.recall:.3f}, intersection over union {report.iou:.3f}."
+    )
+    print(
+        f"Samples {report.samples:,}, labelled cells {report.labelled_cells:,}, "
+        f"of which {report.positive_cells / report.labelled_cells:.1%} are positive."
+    )
+
+
+def benchmark(report: Benchmark) -> None:
+    print(
+        f"{report.precision} code for {report.target}, run on {report.executed_on}: "
+        f"one thread, changing inputs ({report.inputs})."
+    )
+    if count := report.count:
+        _table(("function", count.unit), count.by_function.items())
+        print(f"One call takes {count.median:,} {count.unit} (median; at most {count.largest:,}).")
+        print("An emulator counts work. It says nothing of a device's time.")
+    if ours := report.timing:
+        _table(
+            ("engine", "graph", "median µs", "99th percentile µs", "against tvmseg"),
+            (
+                (t.name, t.graph, t.median_us, t.p99_us, f"{t.median_us / ours.median_us:.2f}×")
+                for t in (ours, *sorted(report.peers, key=lambda t: t.median_us))
+            ),
+            text_columns=2,
+        )
+    for peer in report.absent_peers:
+        print(f"Left out {peer.name} on the {peer.graph} graph: {peer.reason}")
+
+
+def inspection(report: Inspection) -> None:
+    print(_summary(report.manifest))
+    _table(
+        ("after pass", "operators", "multiplies", "removed", "constant bytes", "tensor bytes"),
+        (
+            (
+                *(now.name, now.operators, now.multiplies),
+                before.multiplies - now.multiplies or "",
+                *(now.constant_bytes, now.tensor_bytes),
+            )
+            for before, now in zip([report.passes[0], *report.passes], report.passes, strict=False)
+        ),
+    )
+    _table(
+        ("kernel", "multiplies", "input bytes", "constant bytes", "output bytes", "scratch bytes"),
+        (
+            (
+                *(k.name + " (general rules)" * k.general, k.multiplies, k.input_bytes),
+                *(k.constant_bytes, k.output_bytes, k.scratch_bytes),
+            )
+            for k in report.kernels
+        ),
+    )
+    if any("sparse" in kernel.name for kernel in report.kernels):
+        print("A sparse kernel's figures are its worst case: it skips the inputs that are zero.")
+
+
+def targets(known: Sequence[Target]) -> None:
+    def place(target: Target) -> str:
+        emulator = target.emulator.program if target.emulator else "no"
+        return emulator if target.missing_here else "natively"
+
+    _table(
+        ("target", "processor", "precision", "runs here"),
+        ((t.name, t.description, t.precision, place(t)) for t in known),
+        text_columns=4,
+    )
+    print("`host` is the best of these that runs natively. A target file's path works too.")
+
+
+def _summary(manifest: Manifest) -> str:
+    return (
+        (f"c = {manifest.c}, " if manifest.c else "")
+        + f"{manifest.precision} for {manifest.target.name}, "
+        + f"{manifest.weight_bytes / 1024:,.0f} KiB of weights, "
+        + f"{manifest.workspace_bytes / 1024:,.0f} KiB of workspace."
+    )
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for number, title in enumerate(header):
+        table.add_column(title, justify="left" if number < text_columns else "right", overflow="fold")
+    formats = {int: ",", float: ",.1f"}
+    for row in rows:
+        table.add_row(*(format(cell, formats.get(type(cell), "")) for cell in row))
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 120
+    console.print(table)

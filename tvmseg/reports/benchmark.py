@@ -1,0 +1,124 @@
+"""A bundle's latency beside its peers', or its instruction count under emulation."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from statistics import median_high
+
+import numpy as np
+
+from tvmseg.errors import TvmsegError
+from tvmseg.onnx_file import read_model
+from tvmseg.progress import track, working
+from tvmseg.reports.comparison import compare
+from tvmseg.reports.inputs import Paths, typical_inputs
+from tvmseg.reports.peers import Absent, Peer, build_peers, one_thread
+from tvmseg.reports.peers.memory import aligned_copy
+from tvmseg.reports.race import race
+from tvmseg.reports.reference import ReferenceModel
+from tvmseg.runtime.bundle import SOURCE, Bundle
+from tvmseg.runtime.devices import open_model
+from tvmseg.runtime.emulated import EmulatedModel
+from tvmseg.target import Precision
+
+TIMED_INPUTS = 16
+COUNTED_INPUTS = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    graph: str
+    median_us: float
+    p99_us: float
+    calls: int
+
+
+@dataclass(frozen=True)
+class Count:
+    unit: str
+    """`packets` on Hexagon, and `instructions` elsewhere."""
+    median: int
+    largest: int
+    by_function: dict[str, int]
+    """Of the median input."""
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    target: str
+    precision: Precision
+    executed_on: str
+    inputs: str
+    workspace_bytes: int
+    timing: Timing | None = None
+    count: Count | None = None
+    """Under emulation there is this in place of a time, which would say nothing of a device."""
+    peers: list[Timing] = field(default_factory=list)
+    absent_peers: list[Absent] = field(default_factory=list)
+    speedup: float | None = None
+    """The fastest peer's median over ours."""
+
+
+def bench(bundle: str | Path | Bundle, data: Paths = (), *, peers: bool = False) -> Benchmark:
+    bundle = Bundle.open(bundle)
+    manifest, source = bundle.manifest, bundle.manifest.inputs[0]
+    if peers and manifest.target.missing_here:
+        raise TvmsegError(
+            f"peers run on this machine and {manifest.target.name} code does not; "
+            "leave --peers out, or compile with --target host"
+        )
+    inputs = typical_inputs(data, source.sample_shape, TIMED_INPUTS)
+    # Some peers would have to copy an input that is not aligned.
+    samples = islice(inputs.samples, TIMED_INPUTS)
+    tensors = [aligned_copy(sample.tensor.reshape(source.shape)) for sample in samples]
+    model = open_model(bundle)
+    about = (
+        *(manifest.target.name, manifest.precision, model.place),
+        *(inputs.description, manifest.workspace_bytes),
+    )
+    if isinstance(model, EmulatedModel):
+        unit = "packets" if manifest.target.architecture == "hexagon" else "instructions"
+        return Benchmark(*about, count=_count(model, tensors[:COUNTED_INPUTS], unit))
+
+    contenders, absent = [Peer("tvmseg", "plain", model)], list[Absent]()
+    if peers:
+        contenders, absent = _with_peers(bundle, contenders[0], tensors)
+    with one_thread():
+        times = race([contender.call for contender in contenders], tensors)
+    ours, *others = (
+        Timing(peer.name, peer.graph, float(np.median(t)), float(np.percentile(t, 99)), len(t))
+        for peer, t in zip(contenders, times, strict=True)
+    )
+    speedup = min(other.median_us for other in others) / ours.median_us if others else None
+    return Benchmark(*about, timing=ours, peers=others, absent_peers=absent, speedup=speedup)
+
+
+def _count(model: EmulatedModel, tensors: list[np.ndarray], unit: str) -> Count:
+    counts = [model.count_steps(tensor) for tensor in track(tensors, f"Counting {unit}")]
+    by_total = {count.total(): count for count in counts}
+    median = median_high(count.total() for count in counts)
+    return Count(unit, median, max(by_total), dict(by_total[median]))
+
+
+def _with_peers(
+    bundle: Bundle, ours: Peer, tensors: list[np.ndarray]
+) -> tuple[list[Peer], list[Absent]]:
+    """Us, then the peers; nobody races whose output is wrong."""
+    from tvmseg.compiler.importer import import_onnx
+    from tvmseg.compiler.recognition import recognise
+
+    source = read_model(bundle.file(SOURCE))
+    reference = ReferenceModel(source)
+
+    def is_right(contender: Peer, precision: Precision) -> bool:
+        outputs = np.stack([np.array(contender.call(tensor)) for tensor in tensors])
+        return compare(reference, np.stack(tensors), outputs, None).is_within(precision)
+
+    if not is_right(ours, bundle.manifest.precision):
+        raise TvmsegError("the bundle's output is not its source model's; see `tvmseg verify`")
+    with working("Building the peers"):
+        peers, absent = build_peers(source, recognise(import_onnx(source)))
+        wrong = [peer for peer in peers if not is_right(peer, "f32")]
+    absent += [Absent(peer.name, peer.graph, "its output is not the model's") for peer in wrong]
+    return [ours, *(peer for peer in peers if peer not in wrong)], absent

@@ -1,0 +1,76 @@
+"""The tensors that a model is checked and timed on."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from tvmseg.data import Sample, Samples, read_samples, simulated_samples
+from tvmseg.data.grid import SHAPE as GRID_SHAPE
+
+Paths = Sequence[str | Path] | str | Path
+
+BATCH_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Inputs:
+    description: str
+    samples: Samples
+
+
+def read_inputs(data: Paths, shape: tuple[int, ...]) -> Samples:
+    return read_samples([data] if isinstance(data, str | Path) else data, shape)
+
+
+def typical_inputs(data: Paths, shape: tuple[int, ...], count: int) -> Inputs:
+    """The user's data; without any, `count` made-up tensors that look like a model's usual diet."""
+    if data:
+        return Inputs("your data", read_inputs(data, shape))
+    if shape == GRID_SHAPE:
+        return Inputs("simulated LiDAR scenes", simulated_samples(count, seed=0))
+    random = np.random.default_rng(0)
+    fields = (_smooth_field(random, shape) for _ in range(count))
+    return Inputs("smooth random fields", _samples(fields))
+
+
+def extreme_inputs(shape: tuple[int, ...]) -> list[Inputs]:
+    """In groups of like magnitude, since errors are judged against a group's largest score."""
+    random = np.random.default_rng(0)
+    coordinates = np.indices(shape, sparse=True)
+    one_cell = np.zeros(shape)
+    one_cell.flat[-1] = 1
+    # Square waves line up with the signs of a basis row, which is the worst case for a sum.
+    waves = [
+        np.broadcast_to(np.cos(np.pi * k * (position + 0.5) / length) > 0, shape)
+        for position, length in zip(coordinates, shape, strict=True)
+        for k in (1, 2)
+    ]
+    checkerboard = np.broadcast_to(sum(coordinates) % 2, shape)
+    patterns = [np.ones(shape), one_cell, checkerboard, random.random(shape), *waves]
+    signed = [-np.ones(shape), *(2.0 * pattern - 1 for pattern in patterns)]
+    return [
+        Inputs("extremes from 0 to 1", _samples([np.zeros(shape), *patterns])),
+        Inputs("extremes of ±1e6", _samples(1e6 * pattern for pattern in signed)),
+        Inputs("extremes near 0", _samples(size * signed[-1] for size in (1e-6, 1e-30, 1e-42))),
+    ]
+
+
+def in_batches(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], np.ndarray]]:
+    """Starting an emulator for each tensor would take longer than running it."""
+    remaining = iter(samples)
+    for first in remaining:
+        batch = [first, *islice(remaining, min(63, BATCH_BYTES // first.tensor.nbytes))]
+        yield batch, np.stack([sample.tensor for sample in batch])
+
+
+def _smooth_field(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    field = ndimage.gaussian_filter(random.standard_normal(shape), [n / 32 for n in shape])
+    return np.clip(0.5 + field / (4 * np.sqrt(np.mean(field**2))), 0, 1)
+
+
+def _samples(tensors: Iterable[np.ndarray]) -> Samples:
+    return Samples.of(Sample(str(n), "", t.astype(np.float32)) for n, t in enumerate(tensors))
