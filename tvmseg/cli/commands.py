@@ -41,17 +41,29 @@ def train(
 
 @app.command()
 def compile(
-    model: Annotated[Path | None, Argument(help="An ONNX file. Without one, the built-in model.")] = None,
+    model: Annotated[
+        Path | None, Argument(help="An ONNX file. Without one, the built-in model.")
+    ] = None,
     target: Annotated[str, Option(help="A name from `tvmseg targets`, or a target file.")] = "host",
-    c: Annotated[int | None, Option("--c", help="The built-in model's frequencies.", show_default="512")] = None,
-    layers: Annotated[int | None, Option(help="The built-in model's layers.", show_default="2")] = None,
-    precision: Annotated[str | None, Option(help="f32 or int8.", show_default="the target's")] = None,
-    out: Annotated[Path | None, Option(help="The bundle's folder.", show_default="build/MODEL-TARGET")] = None,
+    c: Annotated[
+        int | None, Option("--c", help="The built-in model's frequencies.", show_default="512")
+    ] = None,
+    layers: Annotated[
+        int | None, Option(help="The built-in model's layers.", show_default="2")
+    ] = None,
+    precision: Annotated[
+        str | None, Option(help="f32 or int8.", show_default="the target's")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(help="The bundle's folder.", show_default="build/MODEL-TARGET")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Compile a model into a bundle for one processor."""
     bundle = tvmseg.compile(model, target, precision, out, c=c, layers=layers)
-    show.as_json({"bundle": bundle.folder, **dict(bundle.manifest)}) if json else show.bundle(bundle)
+    show.as_json({"bundle": bundle.folder, **dict(bundle.manifest)}) if json else show.bundle(
+        bundle
+    )
 
 
 @app.command()

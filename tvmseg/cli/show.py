@@ -152,7 +152,9 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for number, title in enumerate(header):
-        table.add_column(title, justify="left" if number < text_columns else "right", overflow="fold")
+        table.add_column(
+            title, justify="left" if number < text_columns else "right", overflow="fold"
+        )
     formats = {int: ",", float: ",.1f"}
     for row in rows:
         table.add_row(*(format(cell, formats.get(type(cell), "")) for cell in row))

@@ -79,7 +79,9 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
 def _declaring(model: onnx.ModelProto, output: TensorSpec) -> onnx.ModelProto:
     """The model with its output's shape filled in, which ONNX's own inference may leave open."""
     declared = model.graph.output[0].type
-    declared.CopyFrom(onnx.helper.make_tensor_type_proto(declared.tensor_type.elem_type, output.shape))
+    declared.CopyFrom(
+        onnx.helper.make_tensor_type_proto(declared.tensor_type.elem_type, output.shape)
+    )
     return model
 
 

@@ -39,7 +39,9 @@ def generate_code(module: tvm.IRModule, machine: Machine) -> Code:
     for symbol, kernel in kernels.functions_items():
         _check_stands_alone(symbol.name_hint, kernel)
         uses = [call.places for call in calls if call.kernel.same_as(symbol)]
-        ours = [all(p.base in ("workspace", "weights") for p in arg) for arg in zip(*uses, strict=True)]
+        ours = [
+            all(p.base in ("workspace", "weights") for p in arg) for arg in zip(*uses, strict=True)
+        ]
         # A symbol of its own shows the kernel in a profile.
         name = f"tvmseg_kernel_{symbol.name_hint}"
         functions[symbol] = _with_pointers(kernel, ours).with_attr("global_symbol", name)

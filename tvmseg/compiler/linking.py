@@ -32,7 +32,9 @@ def link(
     )
     for name in ("model", "allocating"):
         flags = "-fPIC", "-ffreestanding", "-fno-stack-protector", "-fno-unwind-tables"
-        zig(*c_compiler(machine.target), *flags, "-c", f"{name}.c", "-o", f"{name}.o", folder=folder)
+        zig(
+            *c_compiler(machine.target), *flags, "-c", f"{name}.c", "-o", f"{name}.o", folder=folder
+        )
     zig("ar", "rcsD", "libmodel.a", "model.o", "kernels.o", folder=folder)
     zig(
         *("ld.lld", "-shared", "-o", "model.so", "model.o", "kernels.o", "allocating.o", "tvm.o"),

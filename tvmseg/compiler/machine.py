@@ -57,6 +57,11 @@ class Machine:
             | {"mattr": list(target.features)}
             # The schedules unroll what should be. LLVM would unroll short sums too, then hoist
             # their operands out of the loop around them and spill them all.
-            | {"cl-opt": ["-unroll-threshold-default:uint=0", "-unroll-threshold-aggressive:uint=0"]}
+            | {
+                "cl-opt": [
+                    "-unroll-threshold-default:uint=0",
+                    "-unroll-threshold-aggressive:uint=0",
+                ]
+            }
             | ({"mfloat-abi": "hard"} if target.triple.endswith("hf") else {})
         )

@@ -39,7 +39,9 @@ def evaluate(model: str | Path | Bundle, data: Paths) -> Evaluation:
     """`model` is a bundle, or an ONNX file for ONNX Runtime to run."""
     segment = _open(model)
     if "scores" not in segment.results:
-        raise TvmsegError("the model does not end in a threshold; export it with one to evaluate it")
+        raise TvmsegError(
+            "the model does not end in a threshold; export it with one to evaluate it"
+        )
     samples = read_inputs(data, segment.input.sample_shape)
     score_counts = np.zeros((2, 1 << (32 - DROPPED_BITS)), np.int64)
     confusion = np.zeros(4, np.int64)

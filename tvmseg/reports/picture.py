@@ -70,6 +70,8 @@ def _side_by_side(panels: dict[str, np.ndarray]) -> Image.Image:
         left = MARGIN + number * step
         panel = Image.fromarray(pixels).resize((PANEL_PIXELS, height), Image.Resampling.NEAREST)
         sheet.paste(panel, (left, TITLE_PIXELS))
-        pen.rectangle((left - 1, TITLE_PIXELS - 1, left + PANEL_PIXELS, TITLE_PIXELS + height), None, "gray")
+        pen.rectangle(
+            (left - 1, TITLE_PIXELS - 1, left + PANEL_PIXELS, TITLE_PIXELS + height), None, "gray"
+        )
         pen.text((left, 4), title, "black", FONT)
     return sheet

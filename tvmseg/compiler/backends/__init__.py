@@ -15,6 +15,8 @@ class Backend:
     """How many vector registers hold the scalar factors of a tile's multiplies."""
     multiplies_in_flight: int
     """How many independent accumulators keep the multipliers busy."""
+    mask_run: int
+    """How many cells of a mask are best packed into bytes and stored at once."""
     widening_multiply_add: Callable[[str], tuple[str, int]] | None = None
     """For a vector of this integer type, a tensor intrinsic for int32 += int16 × vector, and its
     lanes. Without one, LLVM picks the instructions."""

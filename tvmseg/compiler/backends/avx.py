@@ -2,4 +2,5 @@
 
 from tvmseg.compiler.backends import Backend
 
-BACKEND = Backend(has_vector_floats=True, scalar_registers=1, multiplies_in_flight=8)
+# Packing 32 cells at once would need three shuffles across AVX2's halves, which are slow.
+BACKEND = Backend(has_vector_floats=True, scalar_registers=1, multiplies_in_flight=8, mask_run=16)

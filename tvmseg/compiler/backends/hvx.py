@@ -59,5 +59,6 @@ BACKEND = Backend(
     has_vector_floats=False,
     scalar_registers=0,
     multiplies_in_flight=2,
+    mask_run=VECTOR_BYTES,
     widening_multiply_add=widening_multiply_add,
 )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-import tvm_ffi
 from tvm import s_tir, tirx
 from tvm.script.ir_builder import IRBuilder
 from tvm.tirx.script import builder as T
@@ -15,8 +14,6 @@ from tvmseg.compiler.machine import power_of_two_within
 from tvmseg.compiler.ops import Op, Shape
 
 Schedule = Callable[[s_tir.Schedule, s_tir.schedule.SBlockRV], None]
-PREFETCH_TO_L2 = 0, 2, 1
-"""LLVM's flags: for reading, with moderate locality, into the data cache."""
 DETECT_READS_AND_WRITES = {"tirx.script_parsing_detect_access": 3}
 
 
@@ -35,7 +32,6 @@ class KernelBuilder:
         self._name, self._op, self._in_shape, self._constants = name, op, in_shape, constants
         self._builder = IRBuilder()
         self._schedules: dict[str, Schedule] = {}
-        self._prefetches: dict[tirx.Var, list[tirx.Stmt]] = {}
         self._numbers = count()
 
     @contextmanager
@@ -86,29 +82,12 @@ class KernelBuilder:
         with self.block("scope"), self.block(name, spatial, schedule=schedule) as axes:
             yield axes
 
-    def prefetch(self, loop: tirx.Var, elements: Sequence[tirx.Expr]) -> None:
-        """Ask for these elements' cache lines in each turn of a scheduled loop.
-
-        `Schedule` has no primitive for that, so `finish` adds the statements.
-        """
-        self._prefetches[loop] = [
-            tirx.Evaluate(T.call_intrin("void", "tirx.prefetch", T.address_of(e), *PREFETCH_TO_L2))
-            for e in elements
-        ]
-
     def finish(self) -> Kernel:
         schedule = s_tir.Schedule(self._builder.get())
         for name, apply in self._schedules.items():
             apply(schedule, schedule.get_sblock(name))
         function = schedule.mod["main"].without_attr("global_symbol")
-        body = tvm_ffi.structural_map(function.body, (tirx.For, self._with_prefetches))
-        return Kernel(self._name, function.with_body(body), self._constants)
-
-    def _with_prefetches(self, loop: tirx.For) -> tirx.For:
-        if not self._prefetches.get(loop.loop_var):
-            return loop
-        body = tirx.SeqStmt([*self._prefetches[loop.loop_var], loop.body])
-        return tirx.For(loop.loop_var, loop.min, loop.extent, loop.kind, body)
+        return Kernel(self._name, function, self._constants)
 
 
 def vectorised(lanes: int) -> Schedule:

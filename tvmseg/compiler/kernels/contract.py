@@ -26,30 +26,35 @@ from tvmseg.compiler.kernels.builder import (
     vectorised,
 )
 from tvmseg.compiler.kernels.peak import peak_exponent
-from tvmseg.compiler.kernels.tiles import Product, accumulator_type, multiply, plan_product
+from tvmseg.compiler.kernels.tiles import (
+    Operand,
+    Product,
+    Store,
+    accumulator_type,
+    multiply,
+    plan_product,
+)
 from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import Contract
-import os
 
 MAX_STRIP_VECTORS = 8
+MAX_STRIP_BYTES = 128 * 1024
+"""Keeps the workspace small where a single vector is already wider than the cache allows."""
 
 
 def _products(op: Contract, machine: Machine) -> list[tuple[Band, Product]]:
     products = []
     for band in split_bands(op.bands, op.cells):
         rows, depth = (len(band.frequencies), band.cells)[:: -1 if op.inverse else 1]
-        # A mask is best stored as whole vectors of bytes.
         makes_mask = op.threshold is not None and (not products or not op.inverse)
-        run = dividing(op.strip, int(os.environ.get("UL",machine.target.vector_bytes)) if makes_mask else machine.lanes)
+        run = dividing(op.strip, max(machine.lanes, machine.backend.mask_run * makes_mask))
         products.append((band, plan_product(rows, depth, op.strip, run, machine)))
     return products
 
 
 def _choose_strip(op: Contract, machine: Machine) -> int:
     lanes = min(machine.lanes, power_of_two_within(op.inner))
-    widest = min(op.inner, MAX_STRIP_VECTORS * max(lanes, 4))
-    if op.inner == 256 and os.environ.get("SI" if op.inverse else "SF"):
-        return int(os.environ["SI" if op.inverse else "SF"])
+    widest = min(op.inner, MAX_STRIP_VECTORS * max(lanes, 4), MAX_STRIP_BYTES // (4 * op.cells))
 
     def cost(strip: int) -> tuple[float, int]:
         products = _products(replace(op, strip=strip), machine)
@@ -57,7 +62,7 @@ def _choose_strip(op: Contract, machine: Machine) -> int:
         spills = op.cells * strip * op.matrix.itemsize > machine.target.l1_kib * 1024
         return pieces(op.inner, strip) * per_strip * (1.25 if spills else 1), -strip
 
-    return min(range(lanes, widest + 1, lanes), key=cost)
+    return min(range(lanes, max(lanes, widest) + 1, lanes), key=cost)
 
 
 def pack_contract(op: Contract, machine: Machine) -> Contract:
@@ -102,33 +107,29 @@ class _Writer:
             for band in bands
         ]
 
-        def fold(level: int, cell: tirx.Expr, row, read: tirx.Expr) -> tirx.Expr:
-            """The value at `cell` after folding `level` times; stores the differences on the way."""
+        def fold(level: int, cell: tirx.Expr, row: tirx.Expr) -> tirx.Expr:
+            """The value of `cell` after `level` folds. The differences on the way are stored in
+            `folded_order`: writing each buffer front to back is faster than mirroring it."""
             if level == 0:
-                return T.Bind(arithmetic.widen(read(cell)))
-            left = fold(level - 1, cell, 2 * row, read)
-            right = fold(level - 1, 2 * bands[level - 1].cells - 1 - cell, 2 * row + 1, read)
-            T.buffer_store(folded[level - 1], arithmetic.narrow(left - right), [row, column])
-            return T.Bind(left + right)
+                return T.Bind(arithmetic.widen(self.data[outer, cell, left + column]))
+            near = fold(level - 1, cell, 2 * row)
+            far = fold(level - 1, 2 * bands[level - 1].cells - 1 - cell, 2 * row + 1)
+            T.buffer_store(folded[level - 1], arithmetic.narrow(near - far), [row, column])
+            return T.Bind(near + far)
 
-        def upcoming(level, tiles, row, k, column):
-            cell = sum(band.cells for band in bands[:level]) + k
-            ahead = left + op.strip + column + 15
-            return [self.data[outer, cell, T.min(ahead + n, op.inner - 1)] for n in range(0, tiles.columns, 16)]
+        def operand(level: int, k: tirx.Expr, column: tirx.Expr) -> tirx.Expr:
+            return folded[level][k, column]
+
+        def store(band: Band, row: tirx.Expr, column: tirx.Expr, total: tirx.Expr) -> None:
+            self._store(total, outer, band.frequencies.start + row, left + column)
 
         with self._strips() as (outer, left):
-            with kernel.stage("fold", (bands[-1].cells, op.strip), self._elementwise) as (cell, column):
-                even = fold(len(bands) - 1, cell, cell, lambda cell: self.data[outer, cell, left + column])
+            extents = bands[-1].cells, op.strip
+            with kernel.stage("fold", extents, self._elementwise) as (cell, column):
+                even = fold(len(bands) - 1, cell, cell)
                 T.buffer_store(folded[-1], arithmetic.narrow(even), [cell, column])
             for level, band in enumerate(bands):
-                self._multiply(
-                    level,
-                    lambda k, column, level=level: folded[level][k, column],
-                    lambda row, column, total, band=band: self._store(
-                        total, outer, band.frequencies.start + row, left + column
-                    ),
-                    partial(upcoming, level) if os.environ.get("PF","1")=="1" and op.inner > 64 else None,
-                )
+                self._multiply(level, partial(operand, level), partial(store, band))
 
     def inverse(self) -> None:
         op, kernel, arithmetic = self.op, self.kernel, self.arithmetic
@@ -140,6 +141,9 @@ class _Writer:
             for band in bands[:-1]
         ]
 
+        def operand(band: Band, k: tirx.Expr, column: tirx.Expr) -> tirx.Expr:
+            return spectrum[band.frequencies.start + k, column]
+
         def store(level: int, cell: tirx.Expr, column: tirx.Expr, total: tirx.Expr) -> None:
             if level:
                 T.buffer_store(even[level - 1], total, [cell, column])
@@ -147,25 +151,17 @@ class _Writer:
                 self._store(total, outer, cell, left + column)
 
         def unfold(level: int, cell: tirx.Expr, column: tirx.Expr, odd: tirx.Expr) -> None:
+            mirror = 2 * bands[level].cells - 1 - cell
             store(level, cell, column, even[level][cell, column] + odd)
-            store(level, 2 * bands[level].cells - 1 - cell, column, even[level][cell, column] - odd)
-
-        def upcoming(tiles, row, k, column):
-            cell = row + T.min(k, tiles.rows - 1)
-            at = T.min(left + column + 64, op.inner - 1)
-            return [self.out[outer, cell, at], self.out[outer, op.cells - 1 - cell, at]]
+            store(level, mirror, column, even[level][cell, column] - odd)
 
         with self._strips() as (outer, left):
             with kernel.stage("load", shape, self._elementwise) as (k, column):
                 value = arithmetic.widen(self.data[outer, k, left + column])
                 T.buffer_store(spectrum, arithmetic.narrow(value), [k, column])
             for level, band in reversed(list(enumerate(bands))):
-                self._multiply(
-                    level,
-                    lambda k, column, band=band: spectrum[band.frequencies.start + k, column],
-                    partial(store if level == levels else unfold, level),
-                    upcoming if level == 0 and os.environ.get("PO") and op.inner > 64 else None,
-                )
+                finish = store if level == levels else unfold
+                self._multiply(level, partial(operand, band), partial(finish, level))
 
     @contextmanager
     def _strips(self) -> Iterator[tuple[tirx.Expr, tirx.Expr]]:
@@ -187,11 +183,13 @@ class _Writer:
     def _elementwise(self) -> Schedule:
         return vectorised(dividing(self.op.strip, self.machine.lanes))
 
-    def _multiply(self, level, operand, store, upcoming=None) -> None:
+    def _multiply(self, level: int, operand: Operand, store: Store) -> None:
         products = _products(self.op, self.machine)
         start = sum(band.multiplies for band, _ in products[:level])
-        factor = lambda packed: self.matrix[start + packed]
-        multiply(self.kernel, self.machine, products[level][1], factor, operand, store, upcoming)
+        _, product = products[level]
+        multiply(
+            self.kernel, self.machine, product, lambda n: self.matrix[start + n], operand, store
+        )
 
     def _store(self, total: tirx.Expr, *index: tirx.Expr) -> None:
         threshold = self.op.threshold

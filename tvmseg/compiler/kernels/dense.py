@@ -17,15 +17,14 @@ from tvmseg.compiler.kernels.peak import peak_exponent
 from tvmseg.compiler.kernels.tiles import accumulator_type, multiply_add, vectorise_sum
 from tvmseg.compiler.machine import Machine, round_up
 from tvmseg.compiler.ops import Dense, shape_of
-import os
 
-STREAMS = int(os.environ.get("DS", 8))
+STREAMS = 8
 """How many rows of weights are read side by side."""
 
 
 def _columns(op: Dense, machine: Machine) -> int:
-    """How many outputs one pass over the streams adds to: a cache line of each, or a vector."""
-    return max(int(os.environ.get("DC", 64)), machine.target.vector_bytes) // op.weight.itemsize
+    """How many outputs one pass over the streams adds to: whole vectors of each row."""
+    return machine.target.vector_bytes * (1 if machine.fixed_point else 4) // op.weight.itemsize
 
 
 def pack_dense(op: Dense, machine: Machine) -> Dense:
@@ -87,7 +86,9 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
             groups = count[0] if op.skip_zeros else padded_inputs // STREAMS
             with (
                 kernel.block("scope"),
-                kernel.block("multiply", (padded_outputs,), (groups, STREAMS), stream, declares_accesses=True) as axes,
+                kernel.block(
+                    "multiply", (padded_outputs,), (groups, STREAMS), stream, declares_accesses=True
+                ) as axes,
             ):
                 column, n = axes[0], axes[1] * STREAMS + axes[2]
                 row = rows[n] if op.skip_zeros else n

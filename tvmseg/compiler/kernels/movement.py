@@ -34,7 +34,9 @@ def select_kernel(op: Select, machine: Machine) -> Kernel:
     size = op.index.size
     with kernel.body(out_shape=(size,)) as (data, table, out):
         if len(places) < size:
-            with kernel.stage("clear", (size,), vectorised(dividing(size, machine.word_lanes))) as (n,):
+            with kernel.stage("clear", (size,), vectorised(dividing(size, machine.word_lanes))) as (
+                n,
+            ):
                 T.buffer_store(out, tirx.const(0, "float32"), [n])
         if copies:
             with kernel.stage("copy", (copies,), unroll) as (n,):

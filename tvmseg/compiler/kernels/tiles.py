@@ -7,12 +7,13 @@ import numpy as np
 from tvm import s_tir, tirx
 from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.kernels.builder import KernelBuilder, pieces
+from tvmseg.compiler.kernels.builder import KernelBuilder, Schedule, pieces
 from tvmseg.compiler.machine import Machine
 
-# Shorter sums are unrolled, which lets the processor overlap one tile with the next.
-import os
-MAX_UNROLLED_DEPTH = int(os.environ.get("UD",4))
+Store = Callable[[tirx.Expr, tirx.Expr, tirx.Expr], None]
+"""Takes a row, a column and the finished sum."""
+Operand = Callable[[tirx.Expr, tirx.Expr], tirx.Expr]
+"""Gives the element at a depth and a column."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,8 @@ def multiply(
     machine: Machine,
     product: Product,
     factor: Callable[[tirx.Expr], tirx.Expr],
-    operand: Callable[[tirx.Expr, tirx.Expr], tirx.Expr],
-    store: Callable[[tirx.Expr, tirx.Expr, tirx.Expr], None],
-    upcoming=None,
+    operand: Operand,
+    store: Store,
 ) -> None:
     """store(row, column, Σ matrix[row, k] × operand(k, column)); `factor` reads `Product.pack`."""
     depth, width, first = product.depth, product.width, 0
@@ -84,10 +84,12 @@ def multiply(
         rows = tiles.count * tiles.rows
         with kernel.block("scope"):
             total = kernel.scratch("total", (rows, width), accumulator_type(machine))
-            schedule = _tile_schedule(kernel, tiles, product, machine, upcoming, first)
+            schedule = _tile_schedule(tiles, product, machine)
             with kernel.block("multiply", (rows, width), (depth,), schedule) as (row, column, k):
                 packed = (row // tiles.rows * depth + k) * tiles.rows + row % tiles.rows
-                multiply_add(total, [row, column], factor(first * depth + packed), operand(k, column))
+                multiply_add(
+                    total, [row, column], factor(first * depth + packed), operand(k, column)
+                )
             with kernel.block("store", (rows, width)) as (row, column):
                 store(first + row, column, total[row, column])
         first += rows
@@ -103,7 +105,9 @@ def multiply_add(
     dtype = str(total.ty.dtype)
     with T.init():
         T.buffer_store(total, tirx.const(0, dtype), index)
-    T.buffer_store(total, total[tuple(index)] + T.cast(scalar, dtype) * T.cast(vector, dtype), index)
+    T.buffer_store(
+        total, total[tuple(index)] + T.cast(scalar, dtype) * T.cast(vector, dtype), index
+    )
 
 
 def vectorise_sum(
@@ -131,9 +135,7 @@ def vectorise_sum(
         schedule.decompose_reduction(block, sum_loop)
 
 
-def _tile_schedule(
-    kernel, tiles: Tiles, product: Product, machine: Machine, upcoming, first
-) -> Callable[[s_tir.Schedule, s_tir.schedule.SBlockRV], None]:
+def _tile_schedule(tiles: Tiles, product: Product, machine: Machine) -> Schedule:
     def apply(schedule: s_tir.Schedule, block: s_tir.schedule.SBlockRV) -> None:
         (store,) = schedule.get_consumers(block)
         rows, columns, k = schedule.get_loops(block)
@@ -148,10 +150,5 @@ def _tile_schedule(
         schedule.vectorize(lane)
         schedule.unroll(row)
         vectorise_sum(schedule, block, k, machine, "int16")
-        if upcoming:
-            top, left, step = (schedule.get(loop).loop_var for loop in (row_tile, column_tile, k))
-            kernel.prefetch(step, upcoming(tiles, first + top * tiles.rows, step, left * tiles.columns))
-        if product.depth <= MAX_UNROLLED_DEPTH:
-            schedule.unroll(k)
 
     return apply

@@ -1,6 +1,6 @@
 """Compare scores while they are still in registers, so that they are never stored.
 
-    Contract(x) > t  ->  Contract(x, threshold=t)
+Contract(x) > t  ->  Contract(x, threshold=t)
 """
 
 from dataclasses import replace

@@ -46,7 +46,12 @@ def _lift_matmul(graph: Graph, left: relax.Expr, right: relax.Expr) -> relax.Exp
     for data, constant, axis in ((left, right, -1), (right, left, -2)):
         matrix, shape = array_of(constant), shape_of(data)
         # Pruning takes 0 × weight for 0, which holds for finite weights alone.
-        if matrix is None or matrix.ndim != 2 or len(shape) < -axis or not np.isfinite(matrix).all():
+        if (
+            matrix is None
+            or matrix.ndim != 2
+            or len(shape) < -axis
+            or not np.isfinite(matrix).all()
+        ):
             continue
         matrices: list[np.ndarray | None] = [None] * len(shape)
         matrices[axis] = matrix.T if axis == -1 else matrix

@@ -72,7 +72,11 @@ def _equalise(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     def divide(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return np.divide(values, steps, out=np.zeros_like(values), where=steps > 0)
 
-    input_steps = np.abs(weight).max(axis=1)
+    # Measured against each output's own size, or the few large outputs would set every step.
+    output_sizes = np.sqrt(np.mean(np.square(weight, dtype=np.float64), axis=0))
+    if output_sizes.any():
+        output_sizes /= output_sizes.max()
+    input_steps = np.abs(divide(weight, output_sizes.astype(np.float32))).max(axis=1)
     weight = divide(weight, input_steps[:, None])
     output_steps = np.abs(weight).max(axis=0) / np.float32(INT8_LIMIT)
     return np.clip(divide(weight, output_steps), -INT8_LIMIT, INT8_LIMIT), input_steps, output_steps
