@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from tvmseg.errors import TvmsegError
+from tvmseg.model.builtin import builtin_model
+from tvmseg.model.limits import check_network
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import note, working
 from tvmseg.runtime.bundle import Bundle, check_destination
@@ -27,25 +29,26 @@ def compile(
     # Everything that can be refused is, before the minutes that training may take.
     processor = load_target(target)
     chosen = processor.choose_precision(precision)
-    if model is None:
-        c, layers = DEFAULT_C if c is None else c, DEFAULT_LAYERS if layers is None else layers
-        name = f"c{c}" + ("" if layers == DEFAULT_LAYERS else f"-layers{layers}")
-    elif layers is not None:
+    if model is not None and layers is not None:
         raise TvmsegError("layers chooses among the built-in models; leave it out with your own")
-    else:
-        name = Path(model).stem
+    kept, depth = DEFAULT_C if c is None else c, DEFAULT_LAYERS if layers is None else layers
+    built_in_name = f"c{kept}" + ("" if depth == DEFAULT_LAYERS else f"-layers{depth}")
+    name = built_in_name if model is None else Path(model).stem
     suffix = "" if chosen == processor.precision else f"-{chosen}"
     folder = Path("build", f"{name}-{processor.name}{suffix}") if out is None else Path(out)
     check_destination(folder)
+    source = None if model is None else read_model(model)
+    if source is None:
+        check_network(kept, depth)
 
-    if model is None:
-        from tvmseg.model.builtin import builtin_model
-
-        model = builtin_model(c, layers)
-        note(f"Using the built-in model for c = {c}, trained on simulated LiDAR scenes.")
-    source = read_model(model)
-    with working(f"Compiling for {processor.name}"):
+    with working("Loading TVM"):
         from tvmseg.compiler.build import build_bundle
         from tvmseg.compiler.machine import Machine
-
-        return build_bundle(source, Machine(processor, chosen), folder, c)
+        from tvmseg.compiler.target_check import check_target
+    machine = Machine(processor, chosen)
+    check_target(machine)
+    if source is None:
+        source = read_model(builtin_model(kept, depth))
+        note(f"Using the built-in model for c = {kept}, trained on simulated LiDAR scenes.")
+    with working(f"Compiling for {processor.name}"):
+        return build_bundle(source, machine, folder, c)

@@ -8,6 +8,7 @@ import tvm
 from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
 from tvmseg.compiler.importer import import_onnx, with_entry_points
+from tvmseg.compiler.indexing import check_indices_are_constant
 from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import dtype_of, shape_of
@@ -39,7 +40,7 @@ def build_bundle(model: onnx.ModelProto, machine: Machine, out: Path, c: int | N
 def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None) -> None:
     imported = import_onnx(model)
     method = recognise(imported)
-    kept = method and len(method.forward.positions)
+    kept = len(method.forward.positions) if method else None
     if c is not None and c != kept:
         found = f"keeps {kept} frequencies" if kept else "has no mask that tvmseg recognises"
         raise TvmsegError(f"c is {c}, but the model {found}; leave c out or train a new model")
@@ -53,9 +54,17 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
         threshold = match_threshold([*bindings(module["run"])][-1].value)
 
     passes = [measure_pass("Import", module)]
-    for step in (*analysis_passes(), *machine_passes(machine, guard=True)):
-        module = step(module)
-        passes.append(measure_pass(step.info.name, module))
+
+    def apply(steps: list[tvm.transform.Pass], module: tvm.IRModule) -> tvm.IRModule:
+        for step in steps:
+            module = step(module)
+            passes.append(measure_pass(step.info.name, module))
+        return module
+
+    module = apply(analysis_passes(), module)
+    for binding in bindings(module["run"]):
+        check_indices_are_constant(binding.value)
+    module = apply(machine_passes(machine, guard=True), module)
     code = generate_code(module, machine)
     link(code, machine, source, results, folder)
 
@@ -68,7 +77,7 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
         inputs=[source],
         outputs=[results["run"]],
         scores=results.get("scores"),
-        threshold=threshold and threshold.value,
+        threshold=threshold.value if threshold else None,
         c=kept,
         weight_bytes=len(code.weights),
         workspace_bytes=code.workspace_bytes,

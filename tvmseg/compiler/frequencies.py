@@ -21,7 +21,7 @@ class MaskedTransform:
     def match(graph: Graph, call: relax.Call) -> "MaskedTransform | None":
         if (select := Select.match(call)) and not select.is_reshape:
             transform = graph.producer(select.data, Transform)
-            return transform and MaskedTransform(transform, select, inverse=False)
+            return MaskedTransform(transform, select, inverse=False) if transform else None
         if transform := Transform.match(call):
             select = graph.producer(transform.data, Select)
             if select and not select.is_reshape:

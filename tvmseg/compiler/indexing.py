@@ -20,6 +20,16 @@ def scattered_to(call: relax.Call, data: np.ndarray) -> np.ndarray | None:
     return _apply(SCATTERS, call, data)
 
 
+def check_indices_are_constant(call: relax.Expr) -> None:
+    """TVM's gathers and scatters do not check their indices, and ours are checked at compile time."""
+    is_indexed = operator_name(call) in INDEXED
+    if is_indexed and array_of(call.args[1]) is None:
+        raise TvmsegError(
+            f"the model's {operator_name(call)} has indices that depend on the input, and could "
+            "reach outside its tensor; export it with constant indices"
+        )
+
+
 def _apply(table: dict[str, "Movement"], call: relax.Call, data: np.ndarray) -> np.ndarray | None:
     try:
         return table[operator_name(call)](call, data)
@@ -42,14 +52,14 @@ def _elements(call: relax.Call, data: np.ndarray) -> np.ndarray | None:
     indices = array_of(call.args[1])
     if indices is None:
         return None
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[np.ndarray] = list(np.indices(indices.shape, sparse=True))
     coordinates[int(call.attrs.axis)] = indices
     return data[tuple(coordinates)]
 
 
 def _slices(call: relax.Call, data: np.ndarray) -> np.ndarray | None:
     indices = array_of(call.args[1])
-    if indices is None or getattr(call.attrs, "batch_dims", 0):
+    if indices is None or getattr(call.attrs, "batch_dims", False):
         return None
     return data[tuple(np.moveaxis(indices, -1, 0))]
 
@@ -70,3 +80,4 @@ GATHERS: dict[str, Movement] = {
 }
 # A scatter writes to the places that the matching gather reads.
 SCATTERS: dict[str, Movement] = {"relax.scatter_elements": _elements, "relax.scatter_nd": _slices}
+INDEXED = {"relax.take", "relax.gather_elements", "relax.gather_nd", *SCATTERS}

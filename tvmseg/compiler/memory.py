@@ -1,4 +1,4 @@
-"""Places every tensor of a lowered function: in the caller's tensors, the weights or a workspace."""
+"""Places every tensor of a lowered function: in the caller's memory, weights or workspace."""
 
 from dataclasses import dataclass, field
 from math import prod

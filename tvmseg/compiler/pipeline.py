@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tvm
 from tvm import relax
-from tvm.relax.backend import cpu_generic
+from tvm.relax.backend.cpu_generic.pipeline import dataflow_lower_passes, finalize_passes
 
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.passes.emit_kernels import emit_kernels
@@ -14,7 +14,6 @@ from tvmseg.compiler.passes.fuse_dense import fuse_dense
 from tvmseg.compiler.passes.fuse_threshold import fuse_threshold
 from tvmseg.compiler.passes.guard_input import guard_input
 from tvmseg.compiler.passes.lift_linear_ops import lift_linear_ops
-from tvmseg.compiler.passes.lift_scratch import lift_scratch
 from tvmseg.compiler.passes.merge_transforms import merge_transforms
 from tvmseg.compiler.passes.pack_weights import pack_weights
 from tvmseg.compiler.passes.prune import prune
@@ -51,7 +50,6 @@ def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]
         # Make kernels.
         schedule_others(machine),
         emit_kernels(machine),
-        lift_scratch(),
     ]
 
 
@@ -63,8 +61,8 @@ def pipeline(target: str | Path = "host", precision: str | None = None) -> tvm.t
         [
             *analysis_passes(),
             *machine_passes(machine, guard=False),
-            *cpu_generic.dataflow_lower_passes(machine.tvm_target()),
-            *cpu_generic.finalize_passes(machine.tvm_target()),
+            *dataflow_lower_passes(machine.tvm_target()),
+            *finalize_passes(machine.tvm_target()),
         ],
         name="tvmseg",
     )

@@ -18,10 +18,10 @@ class Graph:
     def __init__(self, builder: relax.BlockBuilder) -> None:
         self.builder = builder
 
-    def definition(self, tensor: relax.Expr) -> relax.Expr | None:
-        while isinstance(tensor, relax.Var):
-            tensor = self.builder.lookup_binding(tensor)
-        return tensor
+    def definition(self, tensor: relax.Expr) -> relax.Expr:
+        """What `tensor` was bound to; an argument of the function is its own definition."""
+        value = self.builder.lookup_binding(tensor) if isinstance(tensor, relax.Var) else None
+        return tensor if value is None else self.definition(value)
 
     def producer(self, tensor: relax.Expr, kind: type[O]) -> O | None:
         """The operator that makes `tensor`, if it is of this kind."""

@@ -83,7 +83,7 @@ def check_destination(out: Path) -> None:
             _read_manifest(out)
         except TvmsegError as error:
             raise TvmsegError(
-                f"{out} holds a {clashes[0]} but is not a bundle; move that or choose another folder"
+                f"{out} holds a {clashes[0]} but is not a bundle; move it, or choose another"
             ) from error
 
 

@@ -10,6 +10,7 @@ from tvmseg.errors import TvmsegError
 
 @dataclass(frozen=True)
 class Backend:
+    architectures: tuple[str, ...]
     has_vector_floats: bool
     scalar_registers: int
     """How many vector registers hold the scalar factors of a tile's multiplies."""
@@ -17,9 +18,11 @@ class Backend:
     """How many independent accumulators keep the multipliers busy."""
     mask_run: int
     """How many cells of a mask are best packed into bytes and stored at once."""
-    widening_multiply_add: Callable[[str], tuple[str, int]] | None = None
-    """For a vector of this integer type, a tensor intrinsic for int32 += int16 × vector, and its
-    lanes. Without one, LLVM picks the instructions."""
+    needed_features: tuple[str, ...] = ()
+    """How the names start of the LLVM features without which the intrinsics cannot compile."""
+    widening_multiply_add: Callable[[str, str], tuple[str, int]] | None = None
+    """From the vector's integer type and the sum's memory scope to a tensor intrinsic for
+    int32 += int16 × vector, and its lanes. Without one, LLVM picks the instructions."""
 
 
 def load_backend(instruction_set: str) -> Backend:

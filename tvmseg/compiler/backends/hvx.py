@@ -25,11 +25,11 @@ def _multiply_add(total: tirx.Expr, scalar: tirx.Expr, halfwords: tirx.Expr) -> 
     return _instruction("vmpyh.acc", "int32x64", total, shuffled, both_halves)
 
 
-def _definition(dtype: str, lanes: int, as_instructions: bool) -> tirx.PrimFunc:
+def _definition(dtype: str, lanes: int, scope: str, as_instructions: bool) -> tirx.PrimFunc:
     with IRBuilder() as builder, T.prim_func(s_tir=True):
         scalar = T.arg("scalar", T.buffer((1,), "int16", offset_factor=1, align=1))
         vector = T.arg("vector", T.buffer((lanes,), dtype, offset_factor=1, align=1))
-        total = T.arg("total", T.buffer((lanes,), "int32", offset_factor=1))
+        total = T.arg("total", T.buffer((lanes,), "int32", offset_factor=1, scope=scope))
         with T.sblock("root"):
             T.reads(total[0:lanes], scalar[0], vector[0:lanes])
             T.writes(total[0:lanes])
@@ -48,17 +48,22 @@ def _definition(dtype: str, lanes: int, as_instructions: bool) -> tirx.PrimFunc:
 
 
 @cache
-def widening_multiply_add(dtype: str) -> tuple[str, int]:
-    name, lanes = f"tvmseg.hvx.multiply_add.{dtype}", VECTOR_BYTES // np.dtype(dtype).itemsize
-    meaning, instructions = (_definition(dtype, lanes, real) for real in (False, True))
+def widening_multiply_add(dtype: str, scope: str) -> tuple[str, int]:
+    name, lanes = (
+        f"tvmseg.hvx.multiply_add.{dtype}.{scope}",
+        VECTOR_BYTES // np.dtype(dtype).itemsize,
+    )
+    meaning, instructions = (_definition(dtype, lanes, scope, real) for real in (False, True))
     s_tir.TensorIntrin.register(name, meaning, instructions)
     return name, lanes
 
 
 BACKEND = Backend(
+    architectures=("hexagon",),
     has_vector_floats=False,
     scalar_registers=0,
     multiplies_in_flight=2,
     mask_run=VECTOR_BYTES,
+    needed_features=("+hvxv", "+hvx-length128b"),
     widening_multiply_add=widening_multiply_add,
 )

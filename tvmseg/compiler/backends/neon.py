@@ -2,4 +2,10 @@
 
 from tvmseg.compiler.backends import Backend
 
-BACKEND = Backend(has_vector_floats=True, scalar_registers=4, multiplies_in_flight=8, mask_run=16)
+BACKEND = Backend(
+    architectures=("aarch64", "armv7"),
+    has_vector_floats=True,
+    scalar_registers=4,
+    multiplies_in_flight=8,
+    mask_run=16,
+)

@@ -21,7 +21,7 @@ DETECT_READS_AND_WRITES = {"tirx.script_parsing_detect_access": 3}
 class Kernel:
     name: str
     function: tirx.PrimFunc
-    """Takes the data, then the constants, then the output."""
+    """Takes the data, then the constants, then the output, then its scratch."""
     constants: tuple[np.ndarray, ...]
 
 
@@ -45,9 +45,9 @@ class KernelBuilder:
                 T.arg("out", T.buffer(out_shape or self._op.out_shape, self._op.out_dtype)),
             ]
 
-    def scratch(self, name: str, shape: Shape, dtype: str) -> tirx.Buffer:
-        """Memory of the enclosing block: workspace at the top of the body, and registers below."""
-        return IRBuilder.name(name, T.sblock_alloc_buffer(shape, dtype))
+    def scratch(self, name: str, shape: Shape, dtype: str, scope: str = "global") -> tirx.Buffer:
+        """Memory of the enclosing block: in the workspace or, if `local`, in registers."""
+        return IRBuilder.name(name, T.sblock_alloc_buffer(shape, dtype, scope=scope))
 
     @contextmanager
     def block(
@@ -86,8 +86,15 @@ class KernelBuilder:
         schedule = s_tir.Schedule(self._builder.get())
         for name, apply in self._schedules.items():
             apply(schedule, schedule.get_sblock(name))
-        function = schedule.mod["main"].without_attr("global_symbol")
-        return Kernel(self._name, function, self._constants)
+        return Kernel(self._name, _taking_scratch(schedule.mod["main"]), self._constants)
+
+
+def _taking_scratch(function: tirx.PrimFunc) -> tirx.PrimFunc:
+    """Make the outermost scratch arguments, so that its memory is planned with the tensors'."""
+    root = function.body.block
+    body = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], root.name_hint, root.body))
+    attributes = function.without_attr("global_symbol").attrs
+    return tirx.PrimFunc([*function.params, *root.alloc_buffers], body, attrs=attributes)
 
 
 def vectorised(lanes: int) -> Schedule:

@@ -43,7 +43,7 @@ MAX_STRIP_BYTES = 128 * 1024
 
 
 def _products(op: Contract, machine: Machine) -> list[tuple[Band, Product]]:
-    products = []
+    products: list[tuple[Band, Product]] = []
     for band in split_bands(op.bands, op.cells):
         rows, depth = (len(band.frequencies), band.cells)[:: -1 if op.inverse else 1]
         makes_mask = op.threshold is not None and (not products or not op.inverse)
@@ -172,7 +172,8 @@ class _Writer:
                 peak_exponent(
                     self.kernel,
                     self.machine,
-                    *op.in_shape[1:],
+                    op.in_shape[1],
+                    op.inner,
                     lambda line, position: self.data[outer, line, position],
                     self.arithmetic.peak,
                 )

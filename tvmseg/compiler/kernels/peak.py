@@ -36,7 +36,7 @@ def peak_exponent(
         schedule.decompose_reduction(block, line)
 
     with kernel.block("scope"):
-        peaks = kernel.scratch("peaks", (width,), "int32")
+        peaks = kernel.scratch("peaks", (width,), "int32", "local")
         reduce = lines, pieces(length, width)
         with kernel.block("peaks", (width,), reduce, vectorise) as (lane, line, piece):
             with T.init():

@@ -57,7 +57,7 @@ def plan_product(rows: int, depth: int, width: int, run: int, machine: Machine) 
     """The cheapest tiles that fit the registers and are a whole number of runs wide."""
     accumulator_registers = 2 if machine.fixed_point else 1
     free = machine.target.vector_registers - machine.backend.scalar_registers
-    choices = []
+    choices: list[Product] = []
     for columns in (n for n in range(run, width + 1, run) if width % n == 0):
         vectors = pieces(columns, machine.lanes)
         tallest = (free - vectors) // (vectors * accumulator_registers)
@@ -122,7 +122,8 @@ def vectorise_sum(
     width = int(schedule.get(columns).extent)
     intrinsic, lanes = None, machine.lanes
     if machine.fixed_point and machine.backend.widening_multiply_add:
-        intrinsic, lanes = machine.backend.widening_multiply_add(operand_type)
+        scope = schedule.get(block).writes[0].source.scope()
+        intrinsic, lanes = machine.backend.widening_multiply_add(operand_type, scope)
     if width % lanes:
         intrinsic, lanes = None, width
     vectors, lane = schedule.split(columns, [None, lanes])
@@ -142,12 +143,23 @@ def _tile_schedule(tiles: Tiles, product: Product, machine: Machine) -> Schedule
         row_tile, row = schedule.split(rows, [None, tiles.rows])
         column_tile, column = schedule.split(columns, [None, tiles.columns])
         schedule.reorder(column_tile, row_tile, k, row, column)
-        schedule.reverse_compute_at(store, row_tile, preserve_unit_loops=True)
-        store_row, store_column = schedule.get_loops(store)[-2:]
-        schedule.unroll(store_row)
-        vectors, lane = schedule.split(store_column, [None, product.run])
-        schedule.unroll(vectors)
-        schedule.vectorize(lane)
+
+        def after_tile(follower: s_tir.schedule.SBlockRV, *, unrolled: bool) -> None:
+            schedule.reverse_compute_at(follower, row_tile, preserve_unit_loops=True)
+            its_row, its_column = schedule.get_loops(follower)[-2:]
+            runs, lane = schedule.split(its_column, [None, product.run])
+            schedule.vectorize(lane)
+            for loop in (its_row, runs) if unrolled else ():
+                schedule.unroll(loop)
+
+        if machine.fixed_point:
+            # Here a store converts to float as well, which is too long to unroll. So the tile
+            # leaves the registers first, and a loop stores it from there.
+            after_tile(schedule.cache_write(block, 0, "local"), unrolled=True)
+            after_tile(store, unrolled=False)
+        else:
+            schedule.set_scope(block, 0, "local")
+            after_tile(store, unrolled=True)
         schedule.unroll(row)
         vectorise_sum(schedule, block, k, machine, "int16")
 

@@ -1,6 +1,6 @@
 """Replace each of our operators by a call of its scheduled TIR kernel.
 
-    Dense(x, weight, ...)  ->  call_tir(dense, (x, weight, ...))
+    Dense(x, weight, ...)  ->  call_tir(dense, (x, weight, ...), [output, scratch...])[0]
 
 A `Select` that moves nothing becomes a reshape, which is a view.
 """
@@ -42,14 +42,14 @@ def _emit(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None
         return _view(graph, op.data, op.out_shape)
     kernel = KERNELS[type(op)](op, machine)
     function = kernel.function.with_attr("tvmseg.multiplies", op.multiplies)
-    in_shape, *_, out_shape = (tuple(map(int, buffer.ty.shape)) for buffer in function.params)
-    constants = [relax.const(array, array.dtype.name) for array in kernel.constants]
-    result = relax.call_tir(
-        graph.builder.add_func(function, kernel.name),
-        [_view(graph, op.data, in_shape), *constants],
-        relax.TensorType(out_shape, op.out_dtype),
-    )
-    return _view(graph, graph.builder.emit(result, kernel.name), op.out_shape)
+    types = [relax.TensorType(list(map(int, b.ty.shape)), b.ty.dtype) for b in function.params]
+    data = _view(graph, op.data, tuple(map(int, types[0].shape)))
+    inputs = [data, *(relax.const(array, array.dtype.name) for array in kernel.constants)]
+    output, *scratch = types[len(inputs) :]
+    symbol = graph.builder.add_func(function, kernel.name)
+    call = relax.call_tir(symbol, inputs, [output, *scratch] if scratch else output)
+    result = graph.builder.emit(call, kernel.name)
+    return _view(graph, graph.builder.emit(result[0]) if scratch else result, op.out_shape)
 
 
 def _view(graph: Graph, tensor: relax.Expr, shape: Shape) -> relax.Expr:

@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 
 from tvmseg.errors import TvmsegError
-from tvmseg.reports.peers.peer import Call
 from tvmseg.onnx_file import input_spec, output_spec
 from tvmseg.reports.peers.memory import aligned_zeros, shareable
+from tvmseg.reports.peers.peer import Call
 
 _ENTRY = "main"
 _FLAGS = (

@@ -9,10 +9,10 @@ from threadpoolctl import threadpool_limits
 
 from tvmseg.errors import first_line
 from tvmseg.method import Method
+from tvmseg.onnx_file import input_spec, output_spec
 from tvmseg.reports.peers import iree_peer, onnxruntime_peer, openvino_peer, scipy_peer
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
 from tvmseg.reports.peers.peer import Absent, Call, Graph, Peer
-from tvmseg.onnx_file import input_spec, output_spec
 
 _ONNX_ENGINES = {
     "ONNX Runtime": onnxruntime_peer.load,

@@ -3,10 +3,10 @@
 import numpy as np
 import onnx
 
-from tvmseg.reports.onnx_session import open_session
-from tvmseg.reports.peers.peer import Call
 from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers.memory import aligned_zeros
+from tvmseg.reports.peers.peer import Call
 
 
 def load(model: onnx.ModelProto) -> Call:

@@ -7,9 +7,9 @@ from types import ModuleType
 import numpy as np
 import onnx
 
-from tvmseg.reports.peers.peer import Call
 from tvmseg.onnx_file import input_spec, output_spec
 from tvmseg.reports.peers.memory import aligned_zeros, shareable
+from tvmseg.reports.peers.peer import Call
 
 _CONVERTER = "openvino.tools.ovc"
 _SETTINGS = {

@@ -7,8 +7,8 @@ from scipy import fft
 
 from tvmseg.errors import TvmsegError
 from tvmseg.method import Method, Spectrum
-from tvmseg.reports.peers.peer import Call
 from tvmseg.reports.peers.memory import aligned_copy, aligned_zeros
+from tvmseg.reports.peers.peer import Call
 from tvmseg.reports.peers.products import plan_products
 
 # Covers a DCT matrix whose angles were computed in float32.

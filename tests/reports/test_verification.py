@@ -1,0 +1,77 @@
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import tvmseg
+from tvmseg import TvmsegError
+from tvmseg.runtime.bundle import ARCHIVE, LIBRARY, SOURCE, seal
+from tvmseg.target import BUILT_IN
+
+
+def last_weights(model):
+    gemm = [node for node in model.graph.node if node.op_type == "Gemm"][-1]
+    return next(tensor for tensor in model.graph.initializer if tensor.name == gemm.input[1])
+
+
+@pytest.mark.parametrize(
+    ("target", "place"),
+    [("host", "this machine"), ("android", "qemu-aarch64"), ("hexagon", "qemu-hexagon")],
+)
+def test_it_passes_a_right_bundle_and_catches_one_wrong_weight(target, place, small, tmp_path):
+    bundle = small.compile(tmp_path / "right", target)
+    report = tvmseg.verify(bundle)
+    assert (report.passed, report.executed_on) == (True, place)
+    assert all(0 < check.score_error <= check.allowed for check in report.checks)
+
+    model = onnx.load(bundle.folder / SOURCE)
+    weights = last_weights(model)
+    values = numpy_helper.to_array(weights).copy()
+    values[3, 5] += 0.01 if bundle.manifest.precision == "f32" else 1
+    weights.CopyFrom(numpy_helper.from_array(values, weights.name))
+    onnx.save(model, tmp_path / "wrong.onnx")
+    wrong = tvmseg.compile(tmp_path / "wrong.onnx", target, out=tmp_path / "wrong")
+    for name in (LIBRARY, ARCHIVE):
+        shutil.copy(wrong.folder / name, bundle.folder)
+    with pytest.raises(TvmsegError, match="has changed"):
+        tvmseg.verify(bundle.folder)
+    # With fresh checksums, only executing the code can tell.
+    seal(bundle.folder, bundle.manifest)
+    assert not tvmseg.verify(bundle.folder).passed
+
+
+def test_it_catches_a_wrong_threshold_although_the_scores_are_right(small_bundle, tmp_path):
+    folder = shutil.copytree(small_bundle.folder, tmp_path / "bundle")
+    model = onnx.load(folder / SOURCE)
+    limit = model.graph.initializer[-1]
+    limit.CopyFrom(
+        numpy_helper.from_array(numpy_helper.to_array(limit) + np.float32(1e-3), limit.name)
+    )
+    onnx.save(model, folder / SOURCE)
+    seal(folder, small_bundle.manifest)
+    check = tvmseg.verify(folder).checks[0]
+    assert check.score_error < check.allowed < check.flip_distance
+    assert not check.passed
+
+
+def test_it_uses_the_data_that_it_is_given(small, small_bundle, tmp_path):
+    np.save(tmp_path / "stack.npy", small.inputs(70))
+    check = tvmseg.verify(small_bundle, tmp_path / "stack.npy").checks[0]
+    assert (check.name, check.inputs, check.passed) == ("your data", 70, True)
+
+
+def test_code_that_cannot_be_executed_is_not_passed(small, tmp_path, monkeypatch):
+    text = (BUILT_IN / "hexagon.toml").read_text()
+    (tmp_path / "bare.toml").write_text(text.partition("[emulator]")[0])
+    with pytest.raises(TvmsegError, match="has no emulator"):
+        tvmseg.verify(small.compile(tmp_path, tmp_path / "bare.toml"))
+
+    (tmp_path / "odd.toml").write_text(text.replace('"v67"', '"v1"'))
+    with pytest.raises(TvmsegError, match="did not run under qemu-hexagon"):
+        tvmseg.verify(small.compile(tmp_path, tmp_path / "odd.toml"))
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(TvmsegError, match="without qemu-hexagon; install it"):
+        tvmseg.verify(tmp_path / "bundle")

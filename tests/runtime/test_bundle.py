@@ -1,0 +1,67 @@
+import json
+import shutil
+
+import pytest
+
+import tvmseg
+from tvmseg import TvmsegError
+from tvmseg.runtime.bundle import CONTENTS, MANIFEST
+
+
+@pytest.fixture
+def folder(small_bundle, tmp_path):
+    return shutil.copytree(small_bundle.folder, tmp_path / "bundle")
+
+
+def listing(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_bundle_holds_its_files_and_nothing_else(small_bundle):
+    assert set(listing(small_bundle.folder)) == {*CONTENTS, MANIFEST}
+
+
+def test_compiling_over_a_bundle_keeps_the_users_files(folder, small_file):
+    (folder / "main.c").write_text("mine")
+    assert tvmseg.compile(small_file, precision="int8", out=folder).manifest.precision == "int8"
+    assert set(listing(folder)) == {*CONTENTS, MANIFEST, "main.c"}
+    assert (folder / "main.c").read_text() == "mine"
+    assert tvmseg.verify(folder).passed
+
+
+@pytest.mark.parametrize("name", [*CONTENTS, MANIFEST])
+def test_a_users_file_with_one_of_our_names_is_never_replaced(name, small_file, tmp_path):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(TvmsegError, match=f"holds a {name} but is not a bundle"):
+        tvmseg.compile(small_file, out=tmp_path)
+    assert listing(tmp_path) == {name: b"{}"}
+
+
+def test_a_failed_compile_leaves_the_old_bundle_and_makes_no_new_one(folder, small_file):
+    before = listing(folder)
+    for out in (folder, folder.parent / "new"):
+        with pytest.raises(TvmsegError, match="c is 41, but the model keeps 40"):
+            tvmseg.compile(small_file, c=41, out=out)
+    assert listing(folder) == before
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_cut_library_is_refused_before_it_is_loaded(folder):
+    (folder / "model.so").write_bytes((folder / "model.so").read_bytes()[:5000])
+    with pytest.raises(TvmsegError, match="model.so is missing or has changed"):
+        tvmseg.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda fields: json.dumps(fields | {"format": 2}), "newer bundle format 2"),
+        (lambda fields: json.dumps(fields | {"inputs": []}), r"damaged \(inputs"),
+        (lambda fields: json.dumps(fields)[:100], "damaged"),
+        (lambda fields: "[]", "damaged"),
+    ],
+)
+def test_a_manifest_that_cannot_be_trusted_is_refused(change, message, folder):
+    (folder / MANIFEST).write_text(change(json.loads((folder / MANIFEST).read_text())))
+    with pytest.raises(TvmsegError, match=message):
+        tvmseg.load(folder)
