@@ -16,7 +16,13 @@ Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]
 
 BUILT_IN = Path(__file__).parent / "target_files"
 # Only for suggestions: what people call a target when they do not know our name for it.
-OTHER_NAMES = {"aarch64": "arm", "armv7": "cortex-a7", "avx2": "x86", "dsp": "hexagon"}
+OTHER_NAMES = {
+    "avx512": "x86-avx512",
+    "aarch64": "arm",
+    "armv7": "cortex-a7",
+    "avx2": "x86",
+    "dsp": "hexagon",
+}
 
 
 class Emulator(BaseModel):

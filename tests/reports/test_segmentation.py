@@ -40,6 +40,6 @@ def test_one_bad_input_leaves_no_output_at_all(small, small_bundle, tmp_path):
     (tmp_path / "data").mkdir()
     np.save(tmp_path / "data/a.npy", small.inputs(70))
     np.save(tmp_path / "data/b.npy", np.full(small.shape, np.nan))
-    with pytest.raises(TvmsegError, match="b.npy"):
+    with pytest.raises(TvmsegError, match=r"b\.npy"):
         tvmseg.run(small_bundle, tmp_path / "data", out=tmp_path / "out", pictures=False)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]

@@ -48,7 +48,7 @@ def test_a_failed_compile_leaves_the_old_bundle_and_makes_no_new_one(folder, sma
 
 def test_a_cut_library_is_refused_before_it_is_loaded(folder):
     (folder / "model.so").write_bytes((folder / "model.so").read_bytes()[:5000])
-    with pytest.raises(TvmsegError, match="model.so is missing or has changed"):
+    with pytest.raises(TvmsegError, match=r"model\.so is missing or has changed"):
         tvmseg.load(folder)
 
 

@@ -87,6 +87,14 @@ def test_compiling_again_into_one_folder_loads_the_new_code(tmp_path):
         np.testing.assert_allclose(model.scores(old.inputs()), case.scores(old.inputs()), atol=1e-5)
 
 
+def test_a_loaded_model_survives_its_file_being_overwritten(tmp_path):
+    case = segmenter((16, 16), c=8, seed=5)
+    bundle = case.compile(tmp_path)
+    model = tvmseg.load(bundle)
+    (bundle.folder / "model.so").write_bytes(b"")
+    np.testing.assert_allclose(model.scores(case.inputs()), case.scores(case.inputs()), atol=1e-5)
+
+
 def test_code_for_another_processor_is_not_loaded(small, tmp_path):
     with pytest.raises(TvmsegError, match="compiled for hexagon, and this machine lacks hexagon"):
         tvmseg.load(small.compile(tmp_path, "hexagon"))

@@ -21,7 +21,7 @@ def scattered_to(call: relax.Call, data: np.ndarray) -> np.ndarray | None:
 
 
 def check_indices_are_constant(call: relax.Expr) -> None:
-    """TVM's gathers and scatters do not check their indices, and ours are checked at compile time."""
+    """Indices are checked at compile time or never: TVM's kernels trust them."""
     is_indexed = operator_name(call) in INDEXED
     if is_indexed and array_of(call.args[1]) is None:
         raise TvmsegError(
@@ -32,6 +32,15 @@ def check_indices_are_constant(call: relax.Expr) -> None:
 
 def _apply(table: dict[str, "Movement"], call: relax.Call, data: np.ndarray) -> np.ndarray | None:
     try:
+        # The importer has wrapped ONNX's negative indices once already; NumPy would again.
+        is_gather = table is GATHERS and operator_name(call) in INDEXED
+        indices = array_of(call.args[1]) if is_gather else None
+        if (
+            indices is not None
+            and getattr(call.attrs, "mode", "fast") == "fast"
+            and indices.min() < 0
+        ):
+            raise IndexError("it points before the start")
         return table[operator_name(call)](call, data)
     except IndexError as error:
         raise TvmsegError(

@@ -8,6 +8,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.ops import ZERO, Op, Select, Shape, positions, shape_of
+from tvmseg.errors import TvmsegError
 
 O = TypeVar("O", bound=Op)  # noqa: E741
 
@@ -51,21 +52,35 @@ class Graph:
 Rule = Callable[[Graph, relax.Call], relax.Expr | None]
 
 
+@relax.expr_functor.mutator
+class _Rewriter(relax.PyExprMutator):
+    def __init__(self, module: tvm.IRModule, rule: Rule) -> None:
+        super().__init__(module)
+        self.rule = rule
+        self.refusal: TvmsegError | None = None
+
+    def visit_call_(self, call: relax.Call) -> relax.Expr:
+        call = self.builder_.normalize(self.visit_expr_post_order(call))
+        replacement = None
+        try:
+            if _is_static(call) and not self.refusal:
+                replacement = self.rule(Graph(self.builder_), call)
+        except TvmsegError as error:
+            # Raised from here, it would make TVM print a warning about the unfinished function.
+            self.refusal = error
+        return call if replacement is None else replacement
+
+
 def rewrite_pass(name: str, rule: Rule) -> tvm.transform.Pass:
     """A pass that offers each call to `rule`, inputs first. None leaves the call as it is."""
 
-    @relax.expr_functor.mutator
-    class Rewriter(relax.PyExprMutator):
-        def visit_call_(self, call: relax.Call) -> relax.Expr:
-            call = self.builder_.normalize(self.visit_expr_post_order(call))
-            replacement = rule(Graph(self.builder_), call) if _is_static(call) else None
-            return call if replacement is None else replacement
-
     def rewrite(module: tvm.IRModule, _: tvm.transform.PassContext) -> tvm.IRModule:
-        rewriter = Rewriter(module)
+        rewriter = _Rewriter(module, rule)
         for symbol, function in module.functions_items():
             if isinstance(function, relax.Function):
                 rewriter.builder_.update_func(symbol, rewriter.visit_expr(function))
+        if rewriter.refusal:
+            raise rewriter.refusal
         module = relax.transform.CanonicalizeBindings()(rewriter.builder_.get())
         return relax.transform.DeadCodeElimination()(module)
 

@@ -1,5 +1,6 @@
 """Runs a bundle's model.so in this process, through TVM's FFI."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -53,11 +54,13 @@ class LocalModel(Model):
 
 
 def _load(bundle: Bundle) -> tvm_ffi.Module:
-    # The dynamic loader knows a library by its path, and would hand back the old code of a bundle
-    # that was compiled again. A link named for the content has a path of its own.
-    with tempfile.TemporaryDirectory() as folder:
+    # Loading a copy in memory keeps us running if the file is overwritten. The dynamic loader knows
+    # a library by its path and would hand back old code, so the copy is named for its content.
+    with tempfile.TemporaryDirectory() as folder, os.fdopen(os.memfd_create(LIBRARY), "wb") as copy:
+        copy.write(bundle.file(LIBRARY).read_bytes())
+        copy.flush()
         link = Path(folder) / f"{bundle.manifest.sha256.get(LIBRARY)}.so"
-        link.symlink_to(bundle.file(LIBRARY).resolve())
+        link.symlink_to(f"/proc/self/fd/{copy.fileno()}")
         try:
             return tvm_ffi.load_module(str(link))
         except RuntimeError as error:
