@@ -5,7 +5,7 @@ between two of them costs nothing.
 """
 
 from dataclasses import dataclass, fields
-from math import prod
+from math import ceil, prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -178,6 +178,8 @@ class Contract(Op):
     inverse: bool
     threshold: float | None = None
     """If set, the result is whether each output exceeds it."""
+    tile_rows: int = 0
+    """If set, tiles of this many cells are skipped where they cannot reach the threshold."""
     data_bits: int = 0
     """In fixed point: the inputs are scaled to at most 2**data_bits."""
     matrix_exponent: int = 0
@@ -199,7 +201,10 @@ class Contract(Op):
 
     @property
     def multiplies(self) -> int:
-        return self.outer * self.inner * band_multiplies(self.bands, self.cells)
+        """In the worst case, where no tile is skipped."""
+        probes = ceil(self.cells / 2 / self.tile_rows) + 1 if self.tile_rows else 0
+        per_line = band_multiplies(self.bands, self.cells) + probes * self.bands[0]
+        return self.outer * self.inner * per_line
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -19,6 +19,7 @@ from tvmseg.compiler.passes.pack_weights import pack_weights
 from tvmseg.compiler.passes.prune import prune
 from tvmseg.compiler.passes.quantise import quantise
 from tvmseg.compiler.passes.schedule_others import schedule_others
+from tvmseg.compiler.passes.skip_tiles import skip_tiles
 from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
 
@@ -43,6 +44,8 @@ def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]
         fuse_dense(),
         skip_zeros(),
         fuse_threshold(),
+        # The bound is made of floats, which HVX lacks.
+        *([skip_tiles()] if not machine.fixed_point and machine.float_lanes > 1 else []),
         *([guard_input()] if guard else []),
         # Fit the constants to the machine.
         *([quantise()] if machine.fixed_point else []),

@@ -27,22 +27,26 @@ class LocalModel(Model):
         self._library = _load(bundle)
         self._entries = {entry: self._library[entry] for entry in self.results}
         output = self.results["run"]
-        self._output_shapes = {self.input.sample_shape: output.sample_shape}
-        self._output_shapes[self.input.shape] = output.shape
-        self._usual = self._entries["run"], self.input.shape, output.shape, np.dtype(output.dtype)
+        sample_shape = self.input.sample_shape if output.sample_shape != output.shape else None
+        run, dtype = self._entries["run"], np.dtype(output.dtype)
+        self._usual = run, self.input.shape, sample_shape, output.shape, dtype
 
     def __call__(self, tensor: ArrayLike) -> np.ndarray:
         # The general path costs several microseconds, as much as a small model's kernels.
         if type(tensor) is np.ndarray and tensor.dtype is FLOAT32 and tensor.flags.carray:
-            shape = self._output_shapes.get(tensor.shape)
-            if shape is not None:
-                run, input_shape, output_shape, dtype = self._usual
-                output = np.empty(output_shape, dtype)
-                try:
-                    run(tensor.reshape(input_shape), output)
-                except ValueError as error:
-                    raise TvmsegError(first_line(error)) from None
-                return output.reshape(shape)
+            run, shape, sample_shape, output_shape, dtype = self._usual
+            given = tensor.shape
+            try:
+                if given == shape:
+                    output = np.empty(output_shape, dtype)
+                    run(tensor, output)
+                    return output
+                if given == sample_shape:
+                    output = np.empty(output_shape, dtype)
+                    run(tensor[None], output)
+                    return output[0]
+            except ValueError as error:
+                raise TvmsegError(first_line(error)) from None
         return self._call("run", tensor)
 
     def _execute(self, entry: str, inputs: np.ndarray, outputs: np.ndarray) -> None:

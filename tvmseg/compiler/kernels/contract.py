@@ -5,7 +5,7 @@ product. The inverse goes through the bands backwards, and unfolds each product 
 registers; the last one is thresholded there, if asked.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,6 +16,7 @@ from tvm.tirx.script import builder as T
 
 from tvmseg.compiler.folding import Band, folded_order, split_bands
 from tvmseg.compiler.kernels.arithmetic import FixedPoint, Floats
+from tvmseg.compiler.kernels.bounded import BoundedProduct
 from tvmseg.compiler.kernels.builder import (
     Kernel,
     KernelBuilder,
@@ -52,6 +53,10 @@ def _products(op: Contract, machine: Machine) -> list[tuple[Band, Product]]:
     return products
 
 
+def _bounded(op: Contract, machine: Machine) -> BoundedProduct:
+    return BoundedProduct(op.cells // 2, op.bands[0], op.strip, op.tile_rows, machine)
+
+
 def _choose_strip(op: Contract, machine: Machine) -> int:
     lanes = min(machine.lanes, power_of_two_within(op.inner))
     widest = min(op.inner, MAX_STRIP_VECTORS * max(lanes, 4), MAX_STRIP_BYTES // (4 * op.cells))
@@ -72,8 +77,10 @@ def pack_contract(op: Contract, machine: Machine) -> Contract:
         part = op.matrix[band.frequencies, : band.cells]
         if not op.inverse:
             part = part[:, folded_order(band.cells, op.cells >> (len(op.bands) - 1))]
-        packed.append(product.pack(part.T if op.inverse else part))
-    return replace(op, matrix=np.concatenate(packed))
+        packer = product if packed or not op.tile_rows else _bounded(op, machine)
+        packed.append(packer.pack(part.T if op.inverse else part))
+    # The first band goes last, since its length depends on whether it is bounded.
+    return replace(op, matrix=np.concatenate(packed[::-1]))
 
 
 def contract_kernel(op: Contract, machine: Machine) -> Kernel:
@@ -155,13 +162,28 @@ class _Writer:
             store(level, cell, column, even[level][cell, column] + odd)
             store(level, mirror, column, even[level][cell, column] - odd)
 
+        bounded = _bounded(op, self.machine) if op.tile_rows else None
+        if bounded:
+            scratch = bounded.scratch(kernel)
+            clearing = vectorised(dividing(op.inner, self.machine.target.vector_bytes))
+            with kernel.stage("clear", op.out_shape, clearing) as index:
+                T.buffer_store(self.out, tirx.const(False, "bool"), index)
+
         with self._strips() as (outer, left):
             with kernel.stage("load", shape, self._elementwise) as (k, column):
                 value = arithmetic.widen(self.data[outer, k, left + column])
                 T.buffer_store(spectrum, arithmetic.narrow(value), [k, column])
             for level, band in reversed(list(enumerate(bands))):
-                finish = store if level == levels else unfold
-                self._multiply(level, partial(operand, band), partial(finish, level))
+                read, finish = (
+                    partial(operand, band),
+                    partial(store if level == levels else unfold, level),
+                )
+                if bounded and level == 0 and op.threshold is not None:
+                    bounded.write(
+                        kernel, scratch, self._factor(0), read, finish, even[0], op.threshold
+                    )
+                else:
+                    self._multiply(level, read, finish)
 
     @contextmanager
     def _strips(self) -> Iterator[tuple[tirx.Expr, tirx.Expr]]:
@@ -185,12 +207,13 @@ class _Writer:
         return vectorised(dividing(self.op.strip, self.machine.lanes))
 
     def _multiply(self, level: int, operand: Operand, store: Store) -> None:
-        products = _products(self.op, self.machine)
-        start = sum(band.multiplies for band, _ in products[:level])
-        _, product = products[level]
-        multiply(
-            self.kernel, self.machine, product, lambda n: self.matrix[start + n], operand, store
-        )
+        _, product = _products(self.op, self.machine)[level]
+        multiply(self.kernel, self.machine, product, self._factor(level), operand, store)
+
+    def _factor(self, level: int) -> Callable[[tirx.Expr], tirx.Expr]:
+        later = split_bands(self.op.bands, self.op.cells)[level + 1 :]
+        start = sum(band.multiplies for band in later)
+        return lambda packed: self.matrix[start + packed]
 
     def _store(self, total: tirx.Expr, *index: tirx.Expr) -> None:
         threshold = self.op.threshold
