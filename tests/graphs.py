@@ -108,7 +108,7 @@ def transform(graph, x, matrices):
     return x
 
 
-def segmenter(shape, c, layers=2, seed=0, basis=dct, batch=1, spell=transform):
+def segmenter(shape, c, layers=2, seed=0, basis=dct, batch=1, spell=transform, positive=0.3):
     """The paper's graph with random weights, and a ragged mask that favours low frequencies."""
     random, cells = np.random.default_rng(seed), prod(shape)
     radius = np.sqrt(sum((k / n) ** 2 for k, n in zip(np.indices(shape), shape, strict=True)))
@@ -126,7 +126,7 @@ def segmenter(shape, c, layers=2, seed=0, basis=dct, batch=1, spell=transform):
         spectrum[:, kept] = values
         return along(spectrum.reshape(-1, *shape), [matrix.T for matrix in bases])
 
-    threshold = float(np.float32(np.quantile(scores(random.random((4, *shape))), 0.7)))
+    threshold = float(np.float32(np.quantile(scores(random.random((4, *shape))), 1 - positive)))
     graph = Graph((batch, *shape))
     x = graph.Gather(graph.Reshape(spell(graph, graph.input, bases), [batch, cells]), kept, axis=1)
     for layer, (weight, bias) in enumerate(zip(weights, biases, strict=True)):

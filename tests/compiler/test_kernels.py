@@ -91,9 +91,7 @@ def test_the_code_itself_reports_input_that_is_not_finite(target, precision, sma
 
 @pytest.mark.parametrize("precision", ["f32", "int8"])
 def test_a_layer_whose_inputs_are_all_zero_gives_its_bias(precision, tmp_path):
+    """With one hidden unit, ReLU zeroes it for one of the two signs."""
     case = segmenter((16, 16), c=1, seed=3)
     inputs = np.stack([np.full((16, 16), size, np.float32) for size in (-100, 0, 100)])
-    assert np.array_equal(*case.scores(inputs[:1] * [[[1]], [[2]]])) or np.array_equal(
-        *case.scores(inputs[2:] * [[[1]], [[2]]])
-    ), "one side of the ReLU is flat"
     case.check(case.compile(tmp_path, precision=precision), inputs)

@@ -60,6 +60,28 @@ def test_folding_goes_as_deep_as_the_basis_is_symmetric(basis, least, most, tmp_
     case.check(bundle)
 
 
+@pytest.mark.parametrize("shape", [(256, 256), (100, 45), (64, 24, 8)])
+@pytest.mark.parametrize("positive", [0.002, 0.05, 0.3])
+def test_skipping_tiles_changes_no_cell(shape, positive, tmp_path):
+    case = segmenter(shape, c=30, positive=positive)
+    bundle = case.compile(tmp_path)
+    after = multiplies_after(bundle)
+    assert after["SkipTiles"] > after["FuseThreshold"], "the probes are there"
+    model, inputs = tvmseg.load(bundle), case.inputs(20)
+    np.testing.assert_array_equal(model(inputs), model.scores(inputs) > case.threshold)
+    case.check(bundle)
+
+
+def test_zeros_and_empty_tiles_are_really_skipped(tmp_path):
+    def count(case, tensor):
+        return open_model(case.compile(tmp_path, "arm")).count_steps(tensor)
+
+    crowded, sparse = (segmenter((128, 128), c=128, positive=share) for share in (0.4, 0.002))
+    busy, quiet = (count(case, case.inputs(1)) for case in (crowded, sparse))
+    assert quiet["tvmseg_inverse_threshold"] < 0.7 * busy["tvmseg_inverse_threshold"]
+    assert busy["tvmseg_dense_sparse"] < 0.75 * busy["tvmseg_dense_relu"]
+
+
 def from_both_sides(graph, x, matrices):
     return graph.MatMul(graph.MatMul(matrices[0], x), matrices[1].T)
 
