@@ -47,6 +47,7 @@ def data_dependent_index():
         (one_node("Gather", [0, 4], axis=1, shape=(1, 2)), "index out of range"),
         (one_node("Gather", [0, -5], axis=1, shape=(1, 2)), "index out of range"),
         (one_node("Celu_"), "Celu_"),
+        (one_node("MatMul", np.full((4, 4), np.nan)), "weights that are NaN"),
         (dynamic(), "depends on the input"),
         (data_dependent_index(), "indices that depend on the input"),
     ],
@@ -67,6 +68,17 @@ def test_a_symbolic_batch_is_compiled_as_one(tmp_path):
     bundle = tvmseg.compile(tmp_path / "model.onnx", out=tmp_path / "bundle")
     assert tvmseg.load(bundle)([[1, -2], [-3, 4]]).tolist() == [[1, 0], [0, 4]]
     assert tvmseg.verify(bundle).passed
+
+
+def test_shape_arithmetic_on_a_symbolic_batch_is_folded_away(tmp_path):
+    graph = Graph(["batch", 2, 3])
+    batch = graph.Unsqueeze(graph.Gather(graph.Shape("x"), 0), [0])
+    flat = graph.Reshape("x", graph.Concat(batch, [6], axis=0))
+    zeros = graph.ConstantOfShape(graph.Concat(batch, [8], axis=0))
+    padded = graph.Pad(flat, graph.Concat([0, 1], [0, 1], axis=0))
+    onnx.save(graph.model(graph.Add(padded, zeros), ["batch", 8]), tmp_path / "model.onnx")
+    bundle = tvmseg.compile(tmp_path / "model.onnx", out=tmp_path / "bundle")
+    assert tvmseg.load(bundle)([[1, 2, 3], [4, 5, 6]]).tolist() == [0, 1, 2, 3, 4, 5, 6, 0]
 
 
 def test_external_weights_end_up_inside_the_bundle(small, tmp_path):

@@ -17,10 +17,11 @@ def test_the_built_in_targets_and_their_precisions():
 
 def test_a_name_is_taken_as_people_type_it():
     assert load_target(" Cortex_A76 ").name == "cortex-a76"
+    assert [load_target(name).name for name in ("cortex-a53", "hexagon-v68")] == ["arm", "hexagon"]
 
 
 @pytest.mark.parametrize(
-    ("typed", "meant"), [("hexgon", "hexagon"), ("aarch64", "arm"), ("avx512", "x86-avx512")]
+    ("typed", "meant"), [("hexgon", "hexagon"), ("arch64", "arm"), ("a76", "cortex-a76")]
 )
 def test_an_unknown_name_gets_the_near_one(typed, meant):
     with pytest.raises(TvmsegError, match=f"did you mean '{meant}'"):
@@ -36,7 +37,8 @@ def test_a_file_saved_on_windows_is_the_same_target(tmp_path):
     ("old", "new", "message"),
     [
         ("vector_bytes = 16", "vector_bytes = 17", "vector_bytes"),
-        ("l1_kib", "l1_size", "l1_"),
+        ("l1_kib", "l1_size", "l1_size"),
+        ('"+neon"', '"neon"', "features"),
         ("cpu = ", "cpu ", "line 4"),
         ('"qemu-aarch64"', '"sh"', "emulator.program"),
         ('"neon"', '"sve"', "unknown instruction_set 'sve'"),

@@ -1,5 +1,7 @@
 """`tvmseg.compile`: from the choices that a user makes to a bundle."""
 
+import os
+from numbers import Integral
 from pathlib import Path
 
 from tvmseg.errors import TvmsegError
@@ -29,6 +31,8 @@ def compile(
     # Everything that can be refused is, before the minutes that training may take.
     processor = load_target(target)
     chosen = processor.choose_precision(precision)
+    if not isinstance(model, str | os.PathLike | None):
+        raise TvmsegError("the model is not a path; save it as an ONNX file first")
     if model is not None and layers is not None:
         raise TvmsegError("layers chooses among the built-in models; leave it out with your own")
     kept, depth = DEFAULT_C if c is None else c, DEFAULT_LAYERS if layers is None else layers
@@ -38,7 +42,7 @@ def compile(
     folder = Path("build", f"{name}-{processor.name}{suffix}") if out is None else Path(out)
     check_destination(folder)
     source = None if model is None else read_model(model)
-    if source is None:
+    if source is None or not isinstance(kept, Integral):
         check_network(kept, depth)
 
     with working("Loading TVM"):
@@ -51,4 +55,7 @@ def compile(
         source = read_model(builtin_model(kept, depth))
         note(f"Using the built-in model for c = {kept}, trained on simulated LiDAR scenes.")
     with working(f"Compiling for {processor.name}"):
-        return build_bundle(source, machine, folder, c)
+        bundle = build_bundle(source, machine, folder, c)
+    if bundle.manifest.c is None:
+        note("The graph is not quite the method; `tvmseg inspect` shows how much was pruned.")
+    return bundle

@@ -18,5 +18,6 @@ def first_line(error: BaseException | str, limit: int = 200) -> str:
 
 def first_problem(error: "ValidationError") -> str:
     """The first field that pydantic refused, and why."""
-    problem = error.errors()[0]
+    # A misspelt key is reported as missing too, but the spelling is the cause.
+    problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     return f"{'.'.join(map(str, problem['loc'])) or 'its text'}: {first_line(problem['msg'])}"

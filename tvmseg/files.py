@@ -2,11 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from tvmseg.errors import TvmsegError
+from tvmseg.interrupts import deferred_interrupts
+
+RESULT_MARK = ".tvmseg-"
+"""In the names of results, so that they neither replace a user's files nor are read as data."""
 
 
 def cache_folder(name: str) -> Path:
@@ -18,12 +22,19 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+def check_folder(path: Path) -> None:
+    """Refuse a path that is taken by something other than a folder."""
+    if os.path.lexists(path) and not path.is_dir():
+        raise TvmsegError(f"{path} is not a folder; choose another place for the output")
+
+
 @contextmanager
 def staging_folder(destination: Path) -> Iterator[Path]:
-    """A temporary folder beside `destination`, so that moving out of it is one rename."""
+    """A temporary folder on the disk of `destination`, so that moving out of it is one rename."""
     try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        staging = tempfile.TemporaryDirectory(prefix=".tvmseg-", dir=destination.parent)
+        nearest = next(p for p in (destination, *destination.absolute().parents) if p.exists())
+        inside = nearest.parent if nearest == destination and not nearest.is_dir() else nearest
+        staging = tempfile.TemporaryDirectory(prefix=".tvmseg-", dir=inside)
     except OSError as error:
         raise TvmsegError(
             f"cannot write {destination}: {error.strerror}; choose another place"
@@ -32,11 +43,25 @@ def staging_folder(destination: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
+def move_files(names: Sequence[str], source: Path, destination: Path) -> None:
+    """Move all of them, in order; or none, if something is in the way."""
+    for name in names:
+        if (destination / name).is_dir():
+            raise TvmsegError(f"{destination / name} is a folder; move it, or choose another place")
+        for parent in Path(name).parents:
+            check_folder(destination / parent)
+    with deferred_interrupts():
+        for name in names:
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).replace(destination / name)
+
+
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `path` only if the block succeeds."""
     if path.is_dir():
         raise TvmsegError(f"{path} is a folder; give the name of a file")
+    path = Path(os.path.realpath(path))
     with staging_folder(path) as folder:
         yield folder / path.name
-        (folder / path.name).replace(path)
+        move_files([path.name], folder, path.parent)

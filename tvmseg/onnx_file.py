@@ -3,6 +3,7 @@
 from math import prod
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -37,7 +38,7 @@ def read_model(path: str | Path) -> onnx.ModelProto:
         raise TvmsegError(
             f"{path} is not a usable ONNX model ({first_line(error)}); export it again"
         ) from error
-    if problem := _interface_problem(model):
+    if problem := _interface_problem(model) or _weight_problem(model):
         raise TvmsegError(f"{path} {problem}")
     return model
 
@@ -72,6 +73,16 @@ def _interface_problem(model: onnx.ModelProto) -> str | None:
     for value in (*inputs, *model.graph.value_info, *outputs):
         if value.name not in weights and prod(declared_shape(value)) > MAX_ELEMENTS:
             return f"has a tensor of over {MAX_ELEMENTS:,} elements; use a smaller grid or batch"
+    return None
+
+
+def _weight_problem(model: onnx.ModelProto) -> str | None:
+    inline = [a.t for node in model.graph.node for a in node.attribute if a.HasField("t")]
+    for tensor in (*model.graph.initializer, *inline):
+        # A single infinity is a usual bound for a Clip.
+        is_weight = tensor.data_type == onnx.TensorProto.FLOAT and prod(tensor.dims) > 1
+        if is_weight and not np.isfinite(onnx.numpy_helper.to_array(tensor)).all():
+            return "has weights that are NaN or infinite; train it again"
     return None
 
 

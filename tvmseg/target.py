@@ -15,13 +15,13 @@ Precision = Literal["f32", "int8"]
 Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]
 
 BUILT_IN = Path(__file__).parent / "target_files"
-# Only for suggestions: what people call a target when they do not know our name for it.
 OTHER_NAMES = {
-    "avx512": "x86-avx512",
     "aarch64": "arm",
     "armv7": "cortex-a7",
     "avx2": "x86",
-    "dsp": "hexagon",
+    "avx512": "x86-avx512",
+    "cortex-a53": "arm",
+    "hexagon-v68": "hexagon",
 }
 
 
@@ -41,13 +41,13 @@ class Target(BaseModel):
     instruction_set: Word
     triple: Word
     cpu: Word
-    features: tuple[Word, ...] = ()
+    features: tuple[Annotated[str, Field(pattern=r"^[+-][\w.-]+$")], ...] = ()
     cpu_flags: tuple[Word, ...] = ()
     """What /proc/cpuinfo lists on a processor that can run this target's code."""
     vector_bytes: Literal[16, 32, 64, 128]
     vector_registers: Annotated[int, Field(ge=8, le=64)]
     l1_kib: Annotated[int, Field(ge=1)]
-    l2_kib: Annotated[int, Field(ge=1)]
+    l2_kib: Annotated[int, Field(ge=1)] | None = None
     page_bytes: Literal[4096, 16384, 65536] = 4096
     precision: Precision = "f32"
     emulator: Emulator | None = None
@@ -85,6 +85,7 @@ def load_target(name: "str | Path | Target") -> Target:
         return name
     known = {target.name: target for target in targets()}
     spelled = str(name).strip().lower().replace("_", "-")
+    spelled = OTHER_NAMES.get(spelled, spelled)
     if spelled == "host":
         return _host(list(known.values()))
     if spelled in known:
@@ -92,7 +93,8 @@ def load_target(name: "str | Path | Target") -> Target:
     if Path(name).suffix.lower() == ".toml" or Path(name).is_file():
         return _read(Path(name))
     names = OTHER_NAMES | {each: each for each in ["host", *known]}
-    near = difflib.get_close_matches(spelled, names, n=1, cutoff=0.5)
+    near = [each for each in names if each.endswith(f"-{spelled}")]
+    near += difflib.get_close_matches(spelled, names, n=1, cutoff=0.5)
     hint = f"did you mean {names[near[0]]!r}? " if near else ""
     raise TvmsegError(f"unknown target {str(name)!r}; {hint}`tvmseg targets` lists them")
 

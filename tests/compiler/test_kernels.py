@@ -22,7 +22,7 @@ SHAPES = st.lists(LENGTHS, min_size=1, max_size=4).filter(lambda shape: prod(sha
 
 @pytest.mark.parametrize("target", [target.name for target in tvmseg.targets() if target.emulator])
 def test_every_target_computes_the_model(target, tmp_path):
-    case = segmenter((64, 128), c=70)
+    case = segmenter((64, 128), c=190)
     case.check(case.compile(tmp_path, target))
 
 
@@ -45,7 +45,7 @@ def test_the_avx512_schedule_is_right_on_any_processor(tmp_path):
 @settings(max_examples=DRAWS)
 @given(
     shape=SHAPES,
-    c=st.integers(1, 150),
+    c=st.integers(1, 250),
     layers=st.integers(2, 3),
     basis=st.sampled_from([dct, dst, lopsided]),
     seed=st.integers(0, 1000),
@@ -53,8 +53,7 @@ def test_the_avx512_schedule_is_right_on_any_processor(tmp_path):
 def test_any_shape_mask_and_basis(target, shape, c, layers, basis, seed, tmp_path_factory):
     case = segmenter(shape, min(c, prod(shape)), layers, seed, basis)
     bundle = case.compile(tmp_path_factory.mktemp("case"), target)
-    # Few random weights can cancel almost wholly, which leaves more of the rounding in sight.
-    case.check(bundle, tolerance=5e-2 if target == "hexagon" else None)
+    case.check(bundle)
 
 
 @pytest.mark.parametrize("precision", ["f32", "int8"])
@@ -65,7 +64,7 @@ def test_a_fixed_batch_gives_each_item_its_own_result(precision, tmp_path):
 
 @pytest.mark.parametrize("target", ["host", "hexagon"])
 def test_fixed_point_follows_any_magnitude_without_saturating(target, tmp_path):
-    case = segmenter((256, 256), c=100)
+    case = segmenter((256, 256), c=200)
     bundle = case.compile(tmp_path, target, "int8")
     # The signs of a basis function make its sum as large as it can be.
     basis = dct(256)

@@ -43,3 +43,16 @@ def test_one_bad_input_leaves_no_output_at_all(small, small_bundle, tmp_path):
     with pytest.raises(TvmsegError, match=r"b\.npy"):
         tvmseg.run(small_bundle, tmp_path / "data", out=tmp_path / "out", pictures=False)
     assert [path.name for path in tmp_path.iterdir()] == ["data"]
+
+
+def test_results_beside_their_inputs_are_never_read_as_data(small, small_bundle, tmp_path):
+    np.save(tmp_path / "scan.npy", small.inputs(1)[0])
+    first, second = (tvmseg.run(small_bundle, tmp_path, out=tmp_path) for _ in range(2))
+    assert first.masks == second.masks == [tmp_path / "scan.tvmseg-mask.npy"]
+
+
+def test_a_folder_in_the_way_of_one_result_stops_them_all(small_bundle, tmp_path):
+    (tmp_path / "3.tvmseg-overview.png").mkdir()
+    with pytest.raises(TvmsegError, match="is a folder"):
+        tvmseg.run(small_bundle, out=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1

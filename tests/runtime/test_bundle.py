@@ -1,10 +1,12 @@
 import json
 import shutil
+import signal
 
 import pytest
 
 import tvmseg
 from tvmseg import TvmsegError
+from tvmseg.compiler.passes import skip_zeros
 from tvmseg.runtime.bundle import CONTENTS, MANIFEST
 
 
@@ -39,7 +41,7 @@ def test_a_users_file_with_one_of_our_names_is_never_replaced(name, small_file, 
 
 def test_a_failed_compile_leaves_the_old_bundle_and_makes_no_new_one(folder, small_file):
     before = listing(folder)
-    for out in (folder, folder.parent / "new"):
+    for out in (folder, folder.parent / "new/deep"):
         with pytest.raises(TvmsegError, match="c is 41, but the model keeps 40"):
             tvmseg.compile(small_file, c=41, out=out)
     assert listing(folder) == before
@@ -65,3 +67,18 @@ def test_a_manifest_that_cannot_be_trusted_is_refused(change, message, folder):
     (folder / MANIFEST).write_text(change(json.loads((folder / MANIFEST).read_text())))
     with pytest.raises(TvmsegError, match=message):
         tvmseg.load(folder)
+
+
+def test_a_bundle_with_a_damaged_manifest_can_be_compiled_again(folder, small_file):
+    (folder / MANIFEST).write_text("{")
+    assert tvmseg.verify(tvmseg.compile(small_file, out=folder)).passed
+
+
+def test_ctrl_c_inside_a_pass_stops_the_compile_and_keeps_the_old_bundle(
+    folder, small_file, monkeypatch
+):
+    before = listing(folder)
+    monkeypatch.setattr(skip_zeros, "_mark", lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        tvmseg.compile(small_file, out=folder)
+    assert listing(folder) == before

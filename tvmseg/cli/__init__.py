@@ -1,5 +1,7 @@
 """The `tvmseg` command. It imports neither PyTorch nor TVM until a subcommand needs them."""
 
+import io
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -14,6 +16,10 @@ USAGE_ERROR, INTERRUPTED = 2, 130
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # A kill unwinds as Ctrl-C does, so that nothing half-written stays behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         sys.exit(app(arguments, prog_name="tvmseg", standalone_mode=False))
     except TvmsegError as error:

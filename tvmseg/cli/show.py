@@ -99,11 +99,11 @@ def benchmark(report: Benchmark) -> None:
 def inspection(report: Inspection) -> None:
     print(_summary(report.manifest))
     _table(
-        ("after pass", "operators", "multiplies", "removed", "constant bytes", "tensor bytes"),
+        ("after pass", "operators", "multiplies", "change", "constant bytes", "tensor bytes"),
         (
             (
                 *(now.name, now.operators, now.multiplies),
-                before.multiplies - now.multiplies or "",
+                f"{now.multiplies - before.multiplies:+,}".replace("+0", ""),
                 *(now.constant_bytes, now.tensor_bytes),
             )
             for before, now in zip([report.passes[0], *report.passes], report.passes, strict=False)

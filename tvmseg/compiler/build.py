@@ -17,6 +17,7 @@ from tvmseg.compiler.recognition import recognise
 from tvmseg.compiler.rewriting import bindings
 from tvmseg.compiler.threshold import match_threshold
 from tvmseg.errors import TvmsegError, first_line
+from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
 from tvmseg.runtime.build_log import BuildLog
 from tvmseg.runtime.bundle import BUILD_LOG, SOURCE, Bundle, new_bundle, seal
@@ -25,15 +26,16 @@ from tvmseg.runtime.manifest import Manifest, TensorSpec
 
 def build_bundle(model: onnx.ModelProto, machine: Machine, out: Path, c: int | None) -> Bundle:
     """Compile `model`, which must keep `c` frequencies if that is given."""
-    try:
-        with new_bundle(out) as folder:
+    with new_bundle(out) as folder, deferred_interrupts():
+        try:
             _build(model, machine, folder, c)
-    except TvmsegError:
-        raise
-    except (RuntimeError, TypeError, ValueError) as error:  # What TVM's own checks arrive as.
-        raise TvmsegError(
-            f"TVM cannot compile the model ({first_line(error)}); export it with other operators"
-        ) from error
+        except TvmsegError:
+            raise
+        except (RuntimeError, TypeError, ValueError) as error:  # What TVM's checks arrive as.
+            raise TvmsegError(
+                f"TVM cannot compile the model ({first_line(error)}); "
+                "export it with other operators"
+            ) from error
     return Bundle.open(out)
 
 

@@ -9,6 +9,7 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 
+from tvmseg.compiler.onnx_constants import fold_onnx_constants
 from tvmseg.compiler.rewriting import bindings, has_static_shape
 from tvmseg.compiler.threshold import match_threshold
 from tvmseg.errors import TvmsegError, first_line
@@ -18,7 +19,7 @@ def import_onnx(model: onnx.ModelProto) -> tvm.IRModule:
     """A module whose one function, `main`, is straight-line code on static shapes."""
     try:
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            module = from_onnx(model)
+            module = from_onnx(fold_onnx_constants(model))
     except Exception as error:  # The importer raises every kind, even AssertionError.
         raise TvmsegError(
             f"TVM cannot import the model ({first_line(error)}); export it with other operators"

@@ -10,9 +10,11 @@ from tvmseg.compiler.passes.fuse_dense import fuse_dense
 from tvmseg.compiler.pipeline import analysis_passes
 from tvmseg.compiler.rewriting import bindings
 from tvmseg.compiler.threshold import match_threshold
+from tvmseg.interrupts import deferred_interrupts
 from tvmseg.method import Layer, Method, Spectrum
 
 
+@deferred_interrupts()
 def recognise(module: tvm.IRModule) -> Method | None:
     """The method in an imported module; None if the graph is anything more or less."""
     function = tvm.transform.Sequential([*analysis_passes(), fuse_dense()])(module)["main"]

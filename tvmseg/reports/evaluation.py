@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from tvmseg.data import Sample
+from tvmseg.data import Sample, read_samples
 from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import track
-from tvmseg.reports.inputs import Paths, in_batches, read_inputs
+from tvmseg.reports.inputs import Paths, in_batches
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.devices import open_model
@@ -42,12 +42,14 @@ def evaluate(model: str | Path | Bundle, data: Paths) -> Evaluation:
         raise TvmsegError(
             "the model does not end in a threshold; export it with one to evaluate it"
         )
-    samples = read_inputs(data, segment.input.sample_shape)
+    samples = read_samples(data, segment.input.sample_shape)
     score_counts = np.zeros((2, 1 << (32 - DROPPED_BITS)), np.int64)
     confusion = np.zeros(4, np.int64)
     for batch, tensors in in_batches(track(samples, "Evaluating")):
         results = zip(batch, segment.scores(tensors), segment(tensors), strict=True)
         for sample, scores, mask in results:
+            if not np.isfinite(scores).all():
+                raise TvmsegError(f"the scores of {sample.name} are not finite; check the model")
             truth, labelled = _labels(sample, scores.shape)
             bins = scores[labelled].view(np.uint32) >> DROPPED_BITS
             np.add.at(score_counts, (truth, bins), 1)

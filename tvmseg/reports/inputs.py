@@ -22,14 +22,10 @@ class Inputs:
     samples: Samples
 
 
-def read_inputs(data: Paths, shape: tuple[int, ...]) -> Samples:
-    return read_samples([data] if isinstance(data, str | Path) else data, shape)
-
-
 def typical_inputs(data: Paths, shape: tuple[int, ...], count: int) -> Inputs:
     """The user's data; without any, `count` made-up tensors that look like a model's usual diet."""
-    if data:
-        return Inputs("your data", read_inputs(data, shape))
+    if not isinstance(data, Sequence) or data:
+        return Inputs("your data", read_samples(data, shape))
     if shape == GRID_SHAPE:
         return Inputs("simulated LiDAR scenes", simulated_samples(count, seed=0))
     random = np.random.default_rng(0)
@@ -52,10 +48,10 @@ def extreme_inputs(shape: tuple[int, ...]) -> list[Inputs]:
     checkerboard = np.broadcast_to(sum(coordinates) % 2, shape)
     patterns = [np.ones(shape), one_cell, checkerboard, random.random(shape), *waves]
     signed = [-np.ones(shape), *(2.0 * pattern - 1 for pattern in patterns)]
+    near_zero = [size * signed[-1] for size in (0, 1e-6, 1e-30, 1e-42)]
     return [
-        Inputs("extremes from 0 to 1", _samples([np.zeros(shape), *patterns])),
+        Inputs("extremes from 0 to 1", _samples([*near_zero, *patterns])),
         Inputs("extremes of ±1e6", _samples(1e6 * pattern for pattern in signed)),
-        Inputs("extremes near 0", _samples(size * signed[-1] for size in (1e-6, 1e-30, 1e-42))),
     ]
 
 

@@ -8,6 +8,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 PANEL_PIXELS = 256
+SIGNAL_ROWS = 16
+"""A 1-D signal is drawn as a band."""
 MARGIN, TITLE_PIXELS = 8, 24
 MASK_COLOUR, TRUTH_COLOUR = (230, 85, 13), (0, 90, 255)
 FONT = ImageFont.load_default(14)
@@ -47,7 +49,9 @@ def draw_overview(
 
 
 def _planes(values: np.ndarray) -> np.ndarray:
-    values = np.atleast_2d(values.squeeze())
+    values = values.squeeze()
+    if values.ndim < 2:
+        values = np.tile(values, (SIGNAL_ROWS, 1))
     return values.reshape(-1, *values.shape[-2:])
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.recognition import recognise
-from tvmseg.errors import TvmsegError
-from tvmseg.files import staging_folder
+from tvmseg.files import RESULT_MARK, check_folder, move_files, staging_folder
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import track
 from tvmseg.reports.inputs import Paths, in_batches, typical_inputs
@@ -30,32 +29,28 @@ class Segmentation:
 def run(
     bundle: str | Path | Bundle, data: Paths = (), *, out: str | Path, pictures: bool = True
 ) -> Segmentation:
-    """Write NAME.mask.npy and NAME.overview.png into `out`: for every input, or for none."""
+    """Write a mask and a picture into `out` for every input, or for none."""
     bundle, out = Bundle.open(bundle), Path(out)
-    if out.exists() and not out.is_dir():
-        raise TvmsegError(f"{out} is a file; give a folder for the masks")
+    check_folder(out)
     inputs = typical_inputs(data, bundle.manifest.inputs[0].sample_shape, DEMONSTRATION_INPUTS)
     model = open_model(bundle)
     method = recognise(import_onnx(read_model(bundle.file(SOURCE)))) if pictures else None
     masks, drawn = [], []
-    with staging_folder(out / "any" if out.exists() else out) as staging:
+    with staging_folder(out) as staging:
         for batch, tensors in in_batches(track(inputs.samples, "Segmenting")):
             has_scores = pictures and "scores" in model.results
             all_scores = model.scores(tensors) if has_scores else [None] * len(batch)
             for sample, mask, scores in zip(batch, model(tensors), all_scores, strict=True):
-                masks.append(f"{sample.name}.mask.npy")
+                masks.append(f"{sample.name}{RESULT_MARK}mask.npy")
                 (staging / masks[-1]).parent.mkdir(parents=True, exist_ok=True)
                 np.save(staging / masks[-1], mask)
                 if pictures:
-                    drawn.append(f"{sample.name}.overview.png")
+                    drawn.append(f"{sample.name}{RESULT_MARK}overview.png")
                     kept = method.forward.reconstruct(sample.tensor) if method else None
                     draw_overview(
                         staging / drawn[-1], sample.tensor, kept, scores, mask, sample.truth
                     )
-        for name in masks:
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-        for name in masks + drawn:
-            (staging / name).replace(out / name)
+        move_files(masks + drawn, staging, out)
     return Segmentation(
         inputs.description, model.place, [out / n for n in masks], [out / n for n in drawn]
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from tvmseg.errors import TvmsegError, first_line, first_problem
-from tvmseg.files import staging_folder
+from tvmseg.files import check_folder, move_files, staging_folder
 from tvmseg.runtime.manifest import FORMAT, Manifest
 
 MANIFEST = "manifest.json"
@@ -49,23 +49,14 @@ class Bundle:
 @contextmanager
 def new_bundle(out: Path) -> Iterator[Path]:
     """Yield a folder to build and `seal` a bundle in; on success its files move to `out`."""
-    out = out.resolve()
     check_destination(out)
-    # Inside a folder that exists, since its parent may be read-only or on another disk.
-    with staging_folder(out / MANIFEST if out.exists() else out) as staging:
+    with staging_folder(out) as staging:
         yield staging
-        whole = staging / "bundle"
-        whole.mkdir()
-        names = *CONTENTS, MANIFEST
-        for name in names:
-            (staging / name).rename(whole / name)
-        if not out.exists():
-            whole.rename(out)
-            return
+        out.mkdir(parents=True, exist_ok=True)
         with _locked(out):
             check_destination(out)
-            for name in names:
-                (whole / name).replace(out / name)
+            # The manifest goes last: until then, its checksums refuse the mixture.
+            move_files([*CONTENTS, MANIFEST], staging, out)
 
 
 def seal(folder: Path, manifest: Manifest) -> None:
@@ -75,16 +66,22 @@ def seal(folder: Path, manifest: Manifest) -> None:
 
 
 def check_destination(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise TvmsegError(f"{out} is a file; give a folder for the bundle")
+    check_folder(out)
     clashes = [name for name in (*CONTENTS, MANIFEST) if os.path.lexists(out / name)]
-    if clashes:
-        try:
-            _read_manifest(out)
-        except TvmsegError as error:
-            raise TvmsegError(
-                f"{out} holds a {clashes[0]} but is not a bundle; move it, or choose another"
-            ) from error
+    if clashes and not _is_ours(out):
+        raise TvmsegError(
+            f"{out} holds a {clashes[0]} but is not a bundle; move it, or choose another folder"
+        )
+
+
+def _is_ours(folder: Path) -> bool:
+    """Whether it is a bundle, even one whose manifest is damaged."""
+    try:
+        _read_manifest(folder)
+    except TvmsegError:
+        is_complete = all((folder / name).is_file() for name in CONTENTS)
+        return is_complete and b"TVMSEG_MODEL_H" in (folder / HEADER).read_bytes()
+    return True
 
 
 def _read_manifest(folder: Path) -> Manifest:

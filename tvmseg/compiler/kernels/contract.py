@@ -72,7 +72,7 @@ def _choose_strip(op: Contract, machine: Machine) -> int:
 
 def pack_contract(op: Contract, machine: Machine) -> Contract:
     op = replace(op, strip=_choose_strip(op, machine))
-    packed = []
+    packed: list[np.ndarray] = []
     for band, product in _products(op, machine):
         part = op.matrix[band.frequencies, : band.cells]
         if not op.inverse:

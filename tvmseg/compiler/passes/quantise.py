@@ -1,4 +1,4 @@
-"""Turn the constants into integers: 8 bits for dense weights, 16 for the bases.
+"""Turn the constants into integers: 8 bits for dense weights, 16 for bases and small layers.
 
     Dense(x, float weight)     ->  Dense(x, int8 weight, steps, data_bits)
     Contract(x, float matrix)  ->  Contract(x, int16 matrix, exponent, data_bits)
@@ -22,6 +22,10 @@ OPERAND_BITS = 14
 """2**14 is the largest power of two in an int16."""
 ACCUMULATOR_LIMIT = 2**31 - 1
 INT8_LIMIT = 127
+SMALL_LAYER = 128 * 256
+"""A layer of at most this many weights keeps 12 bits, in 16. It is not bound by memory, and its
+short sums average away too little of the rounding."""
+SMALL_LAYER_LIMIT = 2047
 
 
 def quantise() -> tvm.transform.Pass:
@@ -54,8 +58,10 @@ def _quantise_contract(op: Contract) -> Contract:
 
 
 def _quantise_dense(op: Dense) -> Dense:
-    weight, input_steps, output_steps = _equalise(op.weight)
-    integers = np.rint(weight).astype(np.int8)
+    is_small = op.weight.size <= SMALL_LAYER
+    limit, dtype = (SMALL_LAYER_LIMIT, np.int16) if is_small else (INT8_LIMIT, np.int8)
+    weight, input_steps, output_steps = _equalise(op.weight, limit)
+    integers = np.rint(weight).astype(dtype)
     worst_sum = max(1, int(np.abs(integers).sum(axis=0, dtype=np.int64).max()))
     return replace(
         op,
@@ -66,8 +72,8 @@ def _quantise_dense(op: Dense) -> Dense:
     )
 
 
-def _equalise(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scale the rows and columns so that each uses the whole range of an int8."""
+def _equalise(weight: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Scale the rows and columns so that each uses the whole range up to `limit`."""
 
     def divide(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return np.divide(values, steps, out=np.zeros_like(values), where=steps > 0)
@@ -78,5 +84,5 @@ def _equalise(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         output_sizes /= output_sizes.max()
     input_steps = np.abs(divide(weight, output_sizes.astype(np.float32))).max(axis=1)
     weight = divide(weight, input_steps[:, None])
-    output_steps = np.abs(weight).max(axis=0) / np.float32(INT8_LIMIT)
-    return np.clip(divide(weight, output_steps), -INT8_LIMIT, INT8_LIMIT), input_steps, output_steps
+    output_steps = np.abs(weight).max(axis=0) / np.float32(limit)
+    return np.clip(divide(weight, output_steps), -limit, limit), input_steps, output_steps

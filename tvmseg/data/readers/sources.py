@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from tvmseg.data.readers.reader import Source
 from tvmseg.errors import TvmsegError
+from tvmseg.files import RESULT_MARK
 
 
 def find_sources(paths: Sequence[str | Path], suffixes: Sequence[str]) -> list[Source]:
@@ -47,12 +48,12 @@ def _files_at(path: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Files that are not hidden, sorted. Links are followed, but never round a loop."""
+    """Sorted files, less hidden ones and our results. Links are followed, but not round a loop."""
     if folder.resolve() in visited:
         return
     visited.add(folder.resolve())
     for entry in sorted(folder.iterdir()):
-        if not entry.name.startswith("."):
+        if not entry.name.startswith(".") and RESULT_MARK not in entry.name:
             yield from _walk(entry, visited) if entry.is_dir() else [entry]
 
 
