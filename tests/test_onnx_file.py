@@ -28,6 +28,11 @@ def dynamic():
     return graph.model(graph.NonZero("x"), [1, "n"], onnx.TensorProto.INT64)
 
 
+def pad_by_input():
+    graph = Graph((2,))
+    return graph.model(graph.Pad("x", graph.Cast("x", to=onnx.TensorProto.INT64)), ["n"])
+
+
 def data_dependent_index():
     graph = Graph((4,))
     index = graph.Cast("x", to=onnx.TensorProto.INT64)
@@ -48,6 +53,7 @@ def data_dependent_index():
         (one_node("Gather", [0, -5], axis=1, shape=(1, 2)), "index out of range"),
         (one_node("Celu_"), "Celu_"),
         (one_node("MatMul", np.full((4, 4), np.nan)), "weights that are NaN"),
+        (pad_by_input(), "TVM cannot import the model"),
         (dynamic(), "depends on the input"),
         (data_dependent_index(), "indices that depend on the input"),
     ],

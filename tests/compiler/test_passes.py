@@ -125,6 +125,39 @@ def test_other_operators_run_beside_our_kernels(target, tolerance, tmp_path):
     assert tvmseg.verify(bundle).checks[0].passed
 
 
+@pytest.mark.parametrize("shape", [(8, 16), (1, 1, 8, 16)])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda graph, mask: graph.Cast(mask, to=TensorProto.FLOAT),
+        lambda graph, mask: graph.Where(graph.Not(mask), "x", 7.0),
+    ],
+)
+def test_operators_after_a_fused_threshold_read_a_mask(shape, ending, tmp_path):
+    graph = Graph(shape)
+    output = ending(graph, graph.Greater(graph.MatMul(lopsided(8), "x"), 0.1))
+    assert "forward_threshold" in kernel_names(
+        check_against_onnx(graph.model(output, shape), tmp_path)
+    )
+
+
+def test_zero_is_at_least_zero_where_denormals_are_flushed(tmp_path):
+    graph = Graph((8, 16))
+    mask = graph.GreaterOrEqual(graph.MatMul(lopsided(8), "x"), 0.0)
+    bundle = Case(graph.model(mask, [8, 16], TensorProto.BOOL), (8, 16), None, 0).compile(
+        tmp_path, "cortex-a7"
+    )
+    assert open_model(bundle)(np.zeros((8, 16))).all()
+
+
+def test_a_layer_that_reads_part_of_its_input_is_not_taken_for_the_method(tmp_path):
+    graph = Graph((1, 40))
+    x = graph.MatMul(graph.Gather("x", np.arange(32), axis=1), dct(32).T[:, :6])
+    x = graph.MatMul(graph.Relu(graph.Gemm(x, lopsided(6), np.ones(6))), dct(32)[:6])
+    model = graph.model(graph.Greater(x, 0.1), [1, 32], TensorProto.BOOL)
+    assert check_against_onnx(model, tmp_path).manifest.c is None
+
+
 def test_a_scatter_into_values_other_than_zero_keeps_them(tmp_path):
     graph = Graph((1, 3))
     x = graph.ScatterElements(np.arange(8.0)[None], [[6, 0, 2]], "x", axis=1)

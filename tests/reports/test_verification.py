@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+from graphs import Graph, lopsided
 from onnx import numpy_helper
 
 import tvmseg
@@ -54,6 +55,34 @@ def test_it_catches_a_wrong_threshold_although_the_scores_are_right(small_bundle
     check = tvmseg.verify(folder).checks[0]
     assert check.score_error < check.allowed < check.flip_distance
     assert not check.passed
+
+
+ENDINGS = {
+    "cast": lambda g, s: (
+        g.Cast(g.Greater(s, 0.1), to=onnx.TensorProto.FLOAT),
+        onnx.TensorProto.FLOAT,
+    ),
+    "less": lambda g, s: (g.Less(s, 0.1), onnx.TensorProto.BOOL),
+    "sigmoid": lambda g, s: (g.Greater(g.Sigmoid(s), 0.5), onnx.TensorProto.BOOL),
+    "adaptive": lambda g, s: (g.Greater(s, g.Mul(g.ReduceMax(s), 0.5)), onnx.TensorProto.BOOL),
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_other_endings_pass_when_right_and_fail_when_wrong(ending, tmp_path):
+    def model(matrix):
+        graph = Graph((1, 64, 64))
+        output, dtype = ENDINGS[ending](graph, graph.MatMul(matrix, "x"))
+        return graph.model(output, [1, 64, 64], dtype)
+
+    onnx.save(model(lopsided(64)), tmp_path / "model.onnx")
+    bundle = tvmseg.compile(tmp_path / "model.onnx", precision="int8", out=tmp_path / "bundle")
+    report = tvmseg.verify(bundle)
+    assert report.passed
+    assert report.checks[0].flipped_cells > 0
+    onnx.save(model(lopsided(64).T), bundle.folder / SOURCE)
+    seal(bundle.folder, bundle.manifest)
+    assert not tvmseg.verify(bundle.folder).passed
 
 
 def test_it_uses_the_data_that_it_is_given(small, small_bundle, tmp_path):

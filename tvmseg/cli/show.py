@@ -40,12 +40,13 @@ def bundle(compiled: Bundle) -> None:
 
 def verification(report: Verification) -> None:
     _table(
-        ("inputs", "count", "score error", "flipped", "farthest flip", "tolerance", ""),
+        ("inputs", "count", "flipped", "cell error", "allowed", "RMS error", "allowed", ""),
         (
             (
-                *(check.name, check.inputs, f"{check.score_error:.1e}"),
-                *(f"{check.flipped_cells / check.cells:.4%}", f"{check.flip_distance:.1e}"),
-                *(f"{check.allowed:.1e}", "ok" if check.passed else "FAILED"),
+                *(check.name, check.inputs, f"{check.flipped_cells / check.cells:.4%}"),
+                *(f"{max(check.score_error, check.flip_distance):.1e}", f"{check.allowed:.1e}"),
+                *(f"{check.rms_error:.1e}", f"{check.allowed_rms:.1e}"),
+                "ok" if check.passed else "FAILED",
             )
             for check in report.checks
         ),

@@ -1,6 +1,7 @@
 """ONNX to Relax, through TVM's importer."""
 
 import contextlib
+import gc
 import io
 import warnings
 
@@ -9,6 +10,7 @@ import tvm
 from tvm import relax
 from tvm.relax.frontend.onnx import from_onnx
 
+from tvmseg.compiler.native_output import captured_warnings
 from tvmseg.compiler.onnx_constants import fold_onnx_constants
 from tvmseg.compiler.rewriting import bindings, has_static_shape
 from tvmseg.compiler.threshold import match_threshold
@@ -17,13 +19,7 @@ from tvmseg.errors import TvmsegError, first_line
 
 def import_onnx(model: onnx.ModelProto) -> tvm.IRModule:
     """A module whose one function, `main`, is straight-line code on static shapes."""
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            module = from_onnx(fold_onnx_constants(model))
-    except Exception as error:  # The importer raises every kind, even AssertionError.
-        raise TvmsegError(
-            f"TVM cannot import the model ({first_line(error)}); export it with other operators"
-        ) from error
+    module = _import_quietly(model)
     main = module["main"]
     if not all(isinstance(block, relax.DataflowBlock) for block in main.body.blocks):
         raise TvmsegError("the model has branches; export it without control flow")
@@ -34,6 +30,18 @@ def import_onnx(model: onnx.ModelProto) -> tvm.IRModule:
                 "values; export it with constant indices"
             )
     return module
+
+
+def _import_quietly(model: onnx.ModelProto) -> tvm.IRModule:
+    python_warnings = warnings.catch_warnings(action="ignore")
+    with python_warnings, contextlib.redirect_stdout(io.StringIO()), captured_warnings():
+        try:
+            return from_onnx(fold_onnx_constants(model))
+        except Exception as error:  # The importer raises every kind, even AssertionError.
+            reason = first_line(error)
+        # The importer's unfinished function warns as it is freed.
+        gc.collect()
+    raise TvmsegError(f"TVM cannot import the model ({reason}); export it with other operators")
 
 
 def with_entry_points(module: tvm.IRModule) -> tvm.IRModule:

@@ -27,7 +27,8 @@ def _fold_once(model: onnx.ModelProto) -> bool:
     shapes = {
         value.name: declared_shape(value)
         for value in (*graph.input, *graph.value_info)
-        if value.type.tensor_type.HasField("shape") and all(declared_shape(value))
+        if value.type.tensor_type.HasField("shape")
+        and all(axis.HasField("dim_value") for axis in value.type.tensor_type.shape.dim)
     }
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     outputs, kept = {value.name for value in graph.output}, []

@@ -109,6 +109,10 @@ class Select(Op):
         return self.index.shape
 
     @property
+    def out_dtype(self) -> str:
+        return dtype_of(self.data)
+
+    @property
     def is_reshape(self) -> bool:
         return np.array_equal(self.index.ravel(), positions(shape_of(self.data)).ravel())
 

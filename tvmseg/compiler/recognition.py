@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 import tvm
 
-from tvmseg.compiler.ops import ZERO, Dense, Op, Select, Transform, operator_name
+from tvmseg.compiler.ops import ZERO, Dense, Op, Select, Transform, operator_name, shape_of
 from tvmseg.compiler.passes.fuse_dense import fuse_dense
 from tvmseg.compiler.pipeline import analysis_passes
 from tvmseg.compiler.rewriting import bindings
@@ -30,7 +30,7 @@ def recognise(module: tvm.IRModule) -> Method | None:
     forward, inverse = _bases(first, inverse=False), _bases(final, inverse=True)
     if not layers or len(layers) != len(middle) or forward is None or inverse is None:
         return None
-    if any(not _in_order(op.index) for op in layers[1:]):
+    if not all(map(_reads_all, layers[1:])):
         return None
 
     if isinstance(scatter, Select):
@@ -38,7 +38,7 @@ def recognise(module: tvm.IRModule) -> Method | None:
     else:
         sources = final.index[0] if isinstance(final, Dense) else np.arange(len(layers[-1].bias))
     places = np.flatnonzero(sources != ZERO)
-    if not _in_order(np.sort(sources[places])) or len(places) != len(layers[-1].bias):
+    if not np.array_equal(np.sort(sources[places]), np.arange(len(layers[-1].bias))):
         return None
     return Method(
         Spectrum(forward, layers[0].index[0]),
@@ -48,8 +48,8 @@ def recognise(module: tvm.IRModule) -> Method | None:
     )
 
 
-def _in_order(index: np.ndarray) -> bool:
-    return np.array_equal(index.ravel(), np.arange(index.size))
+def _reads_all(dense: Dense) -> bool:
+    return np.array_equal(dense.index.ravel(), np.arange(prod(shape_of(dense.data))))
 
 
 def _bases(op: Op | None, *, inverse: bool) -> tuple[np.ndarray, ...] | None:
@@ -59,7 +59,7 @@ def _bases(op: Op | None, *, inverse: bool) -> tuple[np.ndarray, ...] | None:
             return None
         matrices = list(op.axes.values())
     elif isinstance(op, Dense) and len(op.index) == 1 and not (op.relu or op.bias.any()):
-        if not (inverse or _in_order(op.index)):
+        if not (inverse or _reads_all(op)):
             return None
         matrices = [op.weight.T]
     else:

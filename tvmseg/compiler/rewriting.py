@@ -7,7 +7,7 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.ops import ZERO, Op, Select, Shape, positions, shape_of
+from tvmseg.compiler.ops import ZERO, Op, Select, Shape, dtype_of, positions, shape_of
 from tvmseg.errors import TvmsegError
 
 O = TypeVar("O", bound=Op)  # noqa: E741
@@ -68,7 +68,13 @@ class _Rewriter(relax.PyExprMutator):
         except TvmsegError as error:
             # Raised from here, it would make TVM print a warning about the unfinished function.
             self.refusal = error
-        return call if replacement is None else replacement
+        if replacement is None:
+            return call
+        if isinstance(call.ty, relax.TensorType):
+            # Relax would accept a changed type, and kernels would then misread the memory.
+            old, new = ((shape_of(e), dtype_of(e)) for e in (call, replacement))
+            assert old == new, f"a rewrite turned {old} into {new}"
+        return replacement
 
 
 def rewrite_pass(name: str, rule: Rule) -> tvm.transform.Pass:

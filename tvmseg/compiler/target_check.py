@@ -1,18 +1,13 @@
 """Refuses a target file that LLVM would quietly misread, or abort on."""
 
-import os
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO
 
 import tvm
 
 from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.native_output import captured_warnings
 from tvmseg.errors import TvmsegError
 
-STANDARD_ERROR = 2
 # LLVM only prints these, and carries on without the feature or with a generic processor.
 COMPLAINTS = {
     "feature": re.compile(r"'([^']+)' is not a recognized feature"),
@@ -33,7 +28,7 @@ def _problem(machine: Machine) -> str | None:
     for start in backend.needed_features:
         if not any(feature.startswith(start) for feature in target.features):
             return f"has {target.instruction_set}, so it needs a feature that starts with {start}"
-    with _native_errors() as errors:
+    with captured_warnings() as errors:
         tvm.target.codegen.llvm_get_cpu_features(machine.tvm_target())
         errors.seek(0)
         text = errors.read().decode(errors="replace")
@@ -43,15 +38,3 @@ def _problem(machine: Machine) -> str | None:
                 f"cannot be used, since LLVM has no {kind} {found[1]!r} for {target.architecture}"
             )
     return None
-
-
-@contextmanager
-def _native_errors() -> Iterator[IO[bytes]]:
-    saved = os.dup(STANDARD_ERROR)
-    try:
-        with tempfile.TemporaryFile() as file:
-            os.dup2(file.fileno(), STANDARD_ERROR)
-            yield file
-    finally:
-        os.dup2(saved, STANDARD_ERROR)
-        os.close(saved)

@@ -33,5 +33,8 @@ def match_threshold(call: relax.Expr) -> Threshold | None:
         return None
     if shape_of(scores) != shape_of(call):
         return None
-    value = np.nextafter(limit, np.float32(-np.inf)) if or_equal else limit
-    return Threshold(scores, float(value.item()))
+    value = limit.ravel()[0]
+    if or_equal:
+        # The float just below zero is a denormal, which 32-bit NEON would read as zero.
+        value = np.nextafter(value, np.float32(-np.inf)) if value else -np.finfo(np.float32).tiny
+    return Threshold(scores, float(value))

@@ -7,17 +7,21 @@ import numpy as np
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.target import Precision
 
-TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "int8": 2e-2}
-"""The largest error in a score, as a share of the largest reference score."""
+# As shares of the largest reference score. Rounding to 8 bits has rare peaks, which need room;
+# a wrong weight moves every score, and so the tighter limit on the mean still catches it.
+CELL_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "int8": 5e-2}
+RMS_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "int8": 1e-2}
 
 
 @dataclass(frozen=True)
 class Difference:
     inputs: int = 0
     cells: int = 0
+    flipped_cells: int = 0
     largest_score: float = 0.0
     score_error: float = 0.0
-    flipped_cells: int = 0
+    rms_error: float = 0.0
+    """Over the cells of the worst input."""
     flip_distance: float = 0.0
     """How far from the threshold the reference score of a flipped cell is, at most."""
 
@@ -25,48 +29,53 @@ class Difference:
         return Difference(
             self.inputs + other.inputs,
             self.cells + other.cells,
+            self.flipped_cells + other.flipped_cells,
             max(self.largest_score, other.largest_score),
             max(self.score_error, other.score_error),
-            self.flipped_cells + other.flipped_cells,
+            max(self.rms_error, other.rms_error),
             max(self.flip_distance, other.flip_distance),
         )
 
-    def tolerance(self, precision: Precision) -> float:
-        return TOLERANCES[precision] * self.largest_score
+    def tolerances(self, precision: Precision) -> tuple[float, float]:
+        """For a single cell, and for the root mean square."""
+        scale = self.largest_score
+        return CELL_TOLERANCES[precision] * scale, RMS_TOLERANCES[precision] * scale
 
     def is_within(self, precision: Precision) -> bool:
-        return max(self.score_error, self.flip_distance) <= self.tolerance(precision)
+        cell, rms = self.tolerances(precision)
+        return max(self.score_error, self.flip_distance) <= cell and self.rms_error <= rms
 
 
 def compare(
     reference: ReferenceModel, inputs: np.ndarray, outputs: np.ndarray, scores: np.ndarray | None
 ) -> Difference:
     """Compare a batch's outputs, and its scores if there are any, with the reference's."""
-    expected = reference(inputs)
-    outputs = outputs.reshape(expected.shape)
+    expected, sides = reference(inputs).ravel(), reference.compared(inputs)
     difference = Difference(len(inputs), expected.size)
-    if reference.threshold is not None:
-        expected_scores = reference.scores(inputs)
-        distances = np.abs(expected_scores - reference.threshold)[outputs != expected]
-        return replace(
-            _with_errors(difference, expected_scores, scores),
-            flipped_cells=distances.size,
-            flip_distance=float(np.nan_to_num(distances, nan=np.inf).max(initial=0)),
-        )
-    if expected.dtype.kind == "f":
-        return _with_errors(difference, expected, outputs)
-    # Whole numbers with no score behind them have to be equal.
-    flipped = int(np.count_nonzero(outputs != expected))
-    return replace(difference, flipped_cells=flipped, flip_distance=float(flipped > 0))
+    if sides is None and expected.dtype.kind == "f":
+        difference = replace(difference, largest_score=_largest(expected))
+        return _with_errors(difference, expected, outputs.ravel())
+    flipped = outputs.ravel() != expected
+    difference = replace(difference, flipped_cells=int(flipped.sum()))
+    if sides is None:
+        # Whole numbers with no score behind them have to be equal.
+        return replace(difference, flip_distance=float(flipped.any()))
+    distance = _worst(np.abs(sides[0, flipped] - sides[1, flipped]))
+    difference = replace(difference, largest_score=_largest(sides), flip_distance=distance)
+    return difference if scores is None else _with_errors(difference, sides[0], scores.ravel())
 
 
-def _with_errors(
-    difference: Difference, expected: np.ndarray, actual: np.ndarray | None
-) -> Difference:
-    magnitudes = np.abs(expected[np.isfinite(expected)])
-    difference = replace(difference, largest_score=float(magnitudes.max(initial=0)))
-    if actual is None:
-        return difference
+def _with_errors(difference: Difference, expected: np.ndarray, actual: np.ndarray) -> Difference:
     differs = (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))
-    errors = np.abs(actual[differs].astype(np.float64) - expected[differs])
-    return replace(difference, score_error=float(np.nan_to_num(errors, nan=np.inf).max(initial=0)))
+    errors = np.zeros(expected.size)
+    errors[differs] = np.abs(actual[differs].astype(np.float64) - expected[differs])
+    rms = np.sqrt(np.mean(errors.reshape(difference.inputs, -1) ** 2, axis=1))
+    return replace(difference, score_error=_worst(errors), rms_error=_worst(rms))
+
+
+def _largest(values: np.ndarray) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+def _worst(errors: np.ndarray) -> float:
+    return float(np.nan_to_num(errors, nan=np.inf).max(initial=0))

@@ -33,7 +33,7 @@ def typical_inputs(data: Paths, shape: tuple[int, ...], count: int) -> Inputs:
     return Inputs("smooth random fields", _samples(fields))
 
 
-def extreme_inputs(shape: tuple[int, ...]) -> list[Inputs]:
+def extreme_inputs(shape: tuple[int, ...], size: float) -> list[Inputs]:
     """In groups of like magnitude, since errors are judged against a group's largest score."""
     random = np.random.default_rng(0)
     coordinates = np.indices(shape, sparse=True)
@@ -48,10 +48,10 @@ def extreme_inputs(shape: tuple[int, ...]) -> list[Inputs]:
     checkerboard = np.broadcast_to(sum(coordinates) % 2, shape)
     patterns = [np.ones(shape), one_cell, checkerboard, random.random(shape), *waves]
     signed = [-np.ones(shape), *(2.0 * pattern - 1 for pattern in patterns)]
-    near_zero = [size * signed[-1] for size in (0, 1e-6, 1e-30, 1e-42)]
+    near_zero = [tiny * signed[-1] for tiny in (0, 1e-6, 1e-30, 1e-42)]
     return [
         Inputs("extremes from 0 to 1", _samples([*near_zero, *patterns])),
-        Inputs("extremes of ±1e6", _samples(1e6 * pattern for pattern in signed)),
+        Inputs(f"extremes of ±{size:,.0f}", _samples(size * pattern for pattern in signed)),
     ]
 
 
@@ -64,7 +64,10 @@ def in_batches(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], np.nda
 
 
 def _smooth_field(random: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    field = ndimage.gaussian_filter(random.standard_normal(shape), [n / 32 for n in shape])
+    widths = [max(1, length // 16) for length in shape]
+    field = ndimage.uniform_filter(
+        ndimage.uniform_filter(random.standard_normal(shape), widths), widths
+    )
     return np.clip(0.5 + field / (4 * np.sqrt(np.mean(field**2))), 0, 1)
 
 

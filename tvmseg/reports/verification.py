@@ -10,6 +10,7 @@ from tvmseg.onnx_file import read_model
 from tvmseg.progress import track
 from tvmseg.reports.comparison import Difference, compare
 from tvmseg.reports.inputs import Inputs, Paths, extreme_inputs, in_batches, typical_inputs
+from tvmseg.reports.inspection import inspect
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.runtime.bundle import CONTENTS, SOURCE, Bundle
 from tvmseg.runtime.devices import open_model
@@ -18,6 +19,7 @@ from tvmseg.runtime.model import Model
 from tvmseg.target import Precision
 
 TYPICAL_INPUTS = 32
+HUGE = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,7 @@ class Check(Difference):
     name: str
     allowed: float
     """The tolerance for both `score_error` and `flip_distance`."""
+    allowed_rms: float
     passed: bool
 
 
@@ -45,7 +48,9 @@ def verify(bundle: str | Path | Bundle, data: Paths = ()) -> Verification:
         bundle.file(name)
     manifest = bundle.manifest
     shape = manifest.inputs[0].sample_shape
-    groups = [typical_inputs(data, shape, TYPICAL_INPUTS), *extreme_inputs(shape)]
+    # A sigmoid or a softmax would blow the rounding of huge values up to its whole range.
+    size = 1 if any(kernel.general for kernel in inspect(bundle).kernels) else HUGE
+    groups = [typical_inputs(data, shape, TYPICAL_INPUTS), *extreme_inputs(shape, size)]
     model, reference = open_model(bundle), ReferenceModel(read_model(bundle.folder / SOURCE))
     checks = [_check(model, reference, group, manifest.precision) for group in groups]
     refuses = _refuses_not_finite(model)
@@ -64,10 +69,12 @@ def _check(model: Model, reference: ReferenceModel, inputs: Inputs, precision: P
     for _, batch in in_batches(track(inputs.samples, f"Verifying on {inputs.description}")):
         scores = model.scores(batch) if "scores" in model.results else None
         total += compare(reference, batch, model(batch), scores)
+    allowed, allowed_rms = total.tolerances(precision)
     return Check(
         **asdict(total),
         name=inputs.description,
-        allowed=total.tolerance(precision),
+        allowed=allowed,
+        allowed_rms=allowed_rms,
         passed=total.is_within(precision),
     )
 
