@@ -18,7 +18,7 @@ from tvmseg.compiler.ops import Contract
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 TILE_ROWS = 6
-MAX_LOOSENESS = 0.5
+MAX_LOOSENESS = 0.7
 """Beyond this share of a basis row's size, a bound rules out too few tiles to pay for itself."""
 
 
