@@ -38,6 +38,8 @@ from tvmseg.compiler.kernels.tiles import (
 from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import Contract
 
+LINE_CELLS = 16
+"""In a cache line."""
 MAX_STRIP_VECTORS = 8
 MAX_STRIP_BYTES = 128 * 1024
 """Keeps the workspace small where a single vector is already wider than the cache allows."""
@@ -59,13 +61,17 @@ def _bounded(op: Contract, machine: Machine) -> BoundedProduct:
 
 def _choose_strip(op: Contract, machine: Machine) -> int:
     lanes = min(machine.lanes, power_of_two_within(op.inner))
-    widest = min(op.inner, MAX_STRIP_VECTORS * max(lanes, 4), MAX_STRIP_BYTES // (4 * op.cells))
+    affordable = max(MAX_STRIP_BYTES // (4 * op.cells), 4 * LINE_CELLS)
+    widest = min(op.inner, MAX_STRIP_VECTORS * max(lanes, 4), affordable)
 
     def cost(strip: int) -> tuple[float, int]:
         products = _products(replace(op, strip=strip), machine)
         per_strip = sum(product.cost(machine) for _, product in products)
         spills = op.cells * strip * op.matrix.itemsize > machine.target.l1_kib * 1024
-        return pieces(op.inner, strip) * per_strip * (1.25 if spills else 1), -strip
+        # A narrow strip of a large tensor fetches the lines at its edges twice.
+        is_large = op.cells * op.inner * 4 > machine.target.l1_kib * 1024 * 8
+        traffic = (1.25 if spills else 1) * (1 + LINE_CELLS / 2 / strip if is_large else 1)
+        return pieces(op.inner, strip) * per_strip * traffic, -strip
 
     return min(range(lanes, max(lanes, widest) + 1, lanes), key=cost)
 
