@@ -29,16 +29,21 @@ def check_folder(path: Path) -> None:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Report the system's refusal as a failure to write `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise TvmsegError(f"cannot write {path}: {error.strerror}; choose another place") from error
+
+
+@contextmanager
 def staging_folder(destination: Path) -> Iterator[Path]:
     """A temporary folder on the disk of `destination`, so that moving out of it is one rename."""
-    try:
+    with writing(destination):
         nearest = next(p for p in (destination, *destination.absolute().parents) if p.exists())
         inside = nearest.parent if nearest == destination and not nearest.is_dir() else nearest
         staging = tempfile.TemporaryDirectory(prefix=".tvmseg-", dir=inside)
-    except OSError as error:
-        raise TvmsegError(
-            f"cannot write {destination}: {error.strerror}; choose another place"
-        ) from error
     with staging as folder:
         yield Path(folder)
 

@@ -49,11 +49,11 @@ def with_entry_points(module: tvm.IRModule) -> tvm.IRModule:
     main = relax.transform.CanonicalizeBindings()(module)["main"]
     functions = {symbol: f for symbol, f in module.functions_items() if symbol.name_hint != "main"}
     entries = {"run": main}
-    *earlier, last = [None, *bindings(main)]
-    threshold = last and last.var.same_as(main.body.body) and match_threshold(last.value)
-    if threshold:
+    steps = list(bindings(main))
+    returns_last_step = steps and steps[-1].var.same_as(main.body.body)
+    if returns_last_step and (threshold := match_threshold(steps[-1].value)):
         scores = relax.Var("scores", threshold.scores.ty)
-        block = relax.DataflowBlock([*earlier[1:], relax.VarBinding(scores, threshold.scores)])
+        block = relax.DataflowBlock([*steps[:-1], relax.VarBinding(scores, threshold.scores)])
         function = relax.Function(main.params, relax.SeqExpr([block], scores), scores.ty)
         entries["scores"] = relax.utils.copy_with_new_vars(function)
     for name, function in entries.items():

@@ -10,8 +10,13 @@ from tvmseg.compiler.backends import Backend, load_backend
 from tvmseg.target import Precision, Target, load_target
 
 
+def pieces(extent: int, size: int) -> int:
+    """How many pieces of `size` cover `extent`."""
+    return -(-extent // size)
+
+
 def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    return pieces(value, multiple) * multiple
 
 
 def power_of_two_within(value: int) -> int:

@@ -5,7 +5,7 @@ between two of them costs nothing.
 """
 
 from dataclasses import dataclass, fields
-from math import ceil, prod
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.folding import band_multiplies
+from tvmseg.compiler.machine import pieces
 
 Shape = tuple[int, ...]
 ZERO = -1
@@ -206,7 +207,7 @@ class Contract(Op):
     @property
     def multiplies(self) -> int:
         """In the worst case, where no tile is skipped."""
-        probes = ceil(self.cells / 2 / self.tile_rows) + 1 if self.tile_rows else 0
+        probes = pieces(self.cells // 2, self.tile_rows) + 1 if self.tile_rows else 0
         per_line = band_multiplies(self.bands, self.cells) + probes * self.bands[0]
         return self.outer * self.inner * per_line
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import torch
 
-from tvmseg.errors import TvmsegError
-from tvmseg.files import whole_file
+from tvmseg.files import whole_file, writing
 from tvmseg.model.segmenter import Segmenter
 
 OPSET = 17
@@ -27,8 +26,5 @@ def export_onnx(segmenter: Segmenter, path: str | Path) -> None:
             opset_version=OPSET,
             dynamo=False,
         )
-    try:
-        with whole_file(Path(path)) as staged:
-            staged.write_bytes(model.getbuffer())
-    except OSError as error:
-        raise TvmsegError(f"cannot write {path}: {error.strerror}; choose another place") from error
+    with writing(Path(path)), whole_file(Path(path)) as staged:
+        staged.write_bytes(model.getbuffer())

@@ -11,7 +11,7 @@ import torch
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
 from tvmseg.data.readers import READERS
 from tvmseg.errors import TvmsegError
-from tvmseg.files import staging_folder
+from tvmseg.files import staging_folder, writing
 from tvmseg.model.compression import Compressed, compress
 from tvmseg.model.export import export_onnx
 from tvmseg.model.fitting import fit
@@ -126,10 +126,8 @@ def _samples_in(data: Iterable[str | Path] | Iterable[Sample]) -> Samples | None
 
 
 def _check_writable(out: Path) -> None:
-    try:
+    with writing(out):
         is_folder = out.is_dir()
-    except OSError as error:
-        raise TvmsegError(f"cannot write {out}: {error.strerror}; choose another place") from error
     if is_folder:
         raise TvmsegError(f"{out} is a folder; give the name of a file, such as model.onnx")
     if out.suffix.lower() in {reader.suffix for reader in READERS}:

@@ -16,9 +16,9 @@ import numpy as np
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.kernels.builder import KernelBuilder, dividing, overlapped, pieces
+from tvmseg.compiler.kernels.builder import KernelBuilder, dividing, overlapped
 from tvmseg.compiler.kernels.tiles import Operand, Product, Store, multiply, plan_product
-from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.machine import Machine, pieces
 
 
 def _tiles(basis: np.ndarray, rows: int) -> list[np.ndarray]:

@@ -116,7 +116,3 @@ def overlapped(number: tirx.Expr, size: int, extent: int) -> tirx.Expr:
     """Where piece `number` starts. The last one overlaps its neighbour instead of being short, so
     one loop body serves every extent; what is written twice is written the same."""
     return number * size if extent % size == 0 else T.min(number * size, extent - size)
-
-
-def pieces(extent: int, size: int) -> int:
-    return -(-extent // size)

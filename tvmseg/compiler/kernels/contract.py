@@ -23,7 +23,6 @@ from tvmseg.compiler.kernels.builder import (
     Schedule,
     dividing,
     overlapped,
-    pieces,
     vectorised,
 )
 from tvmseg.compiler.kernels.peak import peak_exponent
@@ -35,7 +34,7 @@ from tvmseg.compiler.kernels.tiles import (
     multiply,
     plan_product,
 )
-from tvmseg.compiler.machine import Machine, power_of_two_within
+from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import Contract
 
 LINE_CELLS = 16

@@ -11,10 +11,9 @@ from tvmseg.compiler.kernels.builder import (
     KernelBuilder,
     dividing,
     overlapped,
-    pieces,
     vectorised,
 )
-from tvmseg.compiler.machine import Machine, power_of_two_within
+from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
 from tvmseg.compiler.ops import ZERO, Select, Transpose, shape_of
 
 COPIES_UNROLLED = 4
@@ -24,7 +23,7 @@ def select_kernel(op: Select, machine: Machine) -> Kernel:
     """Clear the output with vectors, then copy only the elements that are not known zeros."""
     places = np.flatnonzero(op.index != ZERO).astype(np.int32)
     # TIR has no empty buffers, and the last copy is repeated to fill an unrolled round.
-    copies = pieces(len(places), COPIES_UNROLLED) * COPIES_UNROLLED
+    copies = round_up(len(places), COPIES_UNROLLED)
     pairs = np.resize(np.stack([op.index.ravel()[places], places], axis=1), (max(copies, 1), 2))
     kernel = KernelBuilder("select", op, (prod(shape_of(op.data)),), pairs)
 

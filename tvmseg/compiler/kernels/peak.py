@@ -6,8 +6,8 @@ from math import prod
 from tvm import s_tir, tirx
 from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, overlapped, pieces
-from tvmseg.compiler.machine import Machine, power_of_two_within
+from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, overlapped
+from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import NotFinite, shape_of
 
 MANTISSA_BITS = 23

@@ -7,8 +7,8 @@ import numpy as np
 from tvm import s_tir, tirx
 from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.kernels.builder import KernelBuilder, Schedule, pieces
-from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.kernels.builder import KernelBuilder, Schedule
+from tvmseg.compiler.machine import Machine, pieces
 
 Store = Callable[[tirx.Expr, tirx.Expr, tirx.Expr], None]
 """Takes a row, a column and the finished sum."""
