@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from tvmseg.reports.evaluation import evaluate as evaluate
     from tvmseg.reports.inspection import inspect as inspect
     from tvmseg.reports.segmentation import run as run
+    from tvmseg.reports.self_test import selftest as selftest
     from tvmseg.reports.verification import verify as verify
     from tvmseg.runtime.local import load as load
+    from tvmseg.runtime.tvm_library import tvm_runtime as tvm_runtime
     from tvmseg.target import targets as targets
 
 __all__, __getattr__ = lazy_names(
@@ -30,7 +32,9 @@ __all__, __getattr__ = lazy_names(
     load="runtime.local",
     occupancy_grid="data",
     run="reports.segmentation",
+    selftest="reports.self_test",
     targets="target",
     train="model.training",
+    tvm_runtime="runtime.tvm_library",
     verify="reports.verification",
 )

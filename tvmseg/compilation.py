@@ -10,6 +10,7 @@ from tvmseg.model.limits import check_network
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import note, working
 from tvmseg.runtime.bundle import Bundle, check_destination
+from tvmseg.runtime.interface import DEFAULT_PREFIX, check_prefix
 from tvmseg.target import load_target
 
 DEFAULT_C, DEFAULT_LAYERS = 512, 2
@@ -23,14 +24,16 @@ def compile(
     *,
     c: int | None = None,
     layers: int | None = None,
+    prefix: str = DEFAULT_PREFIX,
 ) -> Bundle:
     """Compile an ONNX file or, without one, the built-in model for `c` and `layers`.
 
-    The bundle goes to `out`, by default build/MODEL-TARGET.
+    The bundle goes to `out`, by default build/MODEL-TARGET. `prefix` starts its names in C.
     """
     # Everything that can be refused is, before the minutes that training may take.
     processor = load_target(target)
     chosen = processor.choose_precision(precision)
+    check_prefix(prefix)
     if not isinstance(model, str | os.PathLike | None):
         raise TvmsegError("the model is not a path; save it as an ONNX file first")
     if model is not None and layers is not None:
@@ -55,7 +58,7 @@ def compile(
         source = read_model(builtin_model(kept, depth))
         note(f"Using the built-in model for c = {kept}, trained on simulated LiDAR scenes.")
     with working(f"Compiling for {processor.name}"):
-        bundle = build_bundle(source, machine, folder, c)
+        bundle = build_bundle(source, machine, folder, c, prefix)
     if bundle.manifest.c is None:
         note("The graph is not quite the method; `tvmseg inspect` shows how much was pruned.")
     return bundle

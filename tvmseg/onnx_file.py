@@ -8,7 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.runtime.manifest import TensorSpec
+from tvmseg.runtime.interface import TensorSpec
 
 MAX_FILE_BYTES = 1 << 30
 MAX_ELEMENTS = 1 << 24
@@ -96,4 +96,4 @@ def output_spec(model: onnx.ModelProto) -> TensorSpec:
 
 def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-    return TensorSpec(name=value.name, shape=declared_shape(value), dtype=dtype.name)
+    return TensorSpec(value.name, declared_shape(value), dtype.name)

@@ -3,12 +3,12 @@
 import difflib
 import platform
 import tomllib
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from tvmseg import host
 from tvmseg.errors import TvmsegError, first_line, first_problem
 
 Precision = Literal["f32", "int8"]
@@ -59,11 +59,7 @@ class Target(BaseModel):
     @property
     def missing_here(self) -> list[str]:
         """What this machine lacks to load the target's code; empty if it can."""
-        if "android" in self.triple:
-            return ["Android"]
-        if self.architecture != platform.machine():
-            return [self.architecture]
-        return [flag for flag in self.cpu_flags if flag not in _cpu_flags()]
+        return host.missing_here(self.triple, self.cpu_flags)
 
     def choose_precision(self, precision: str | None) -> Precision:
         for known in get_args(Precision):
@@ -119,8 +115,3 @@ def _read(path: Path) -> Target:
     except (OSError, ValueError) as error:
         problem = first_line(error)
     raise TvmsegError(f"cannot read the target file {path}: {problem}; see docs/targets.md")
-
-
-@cache
-def _cpu_flags() -> frozenset[str]:
-    return frozenset(Path("/proc/cpuinfo").read_text().split())

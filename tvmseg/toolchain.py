@@ -35,5 +35,6 @@ def c_compiler(target: Target) -> list[str]:
     Zig builds its C library once for each such choice, which takes about a minute.
     """
     if target.triple.endswith("hf"):
-        return ["cc", "-target", "arm-linux-musleabihf", "-mcpu=baseline", "-O2", "-g0"]
+        # The first Raspberry Pi's core, so that even it gets a message and not a trap.
+        return ["cc", "-target", "arm-linux-musleabihf", "-mcpu=arm1176jzf_s", "-O2", "-g0"]
     return ["cc", "-target", f"{target.architecture}-linux-musl", "-mcpu=baseline", "-O2", "-g0"]

@@ -58,7 +58,7 @@ def test_a_cut_library_is_refused_before_it_is_loaded(folder):
     ("change", "message"),
     [
         (lambda fields: json.dumps(fields | {"format": 2}), "newer bundle format 2"),
-        (lambda fields: json.dumps(fields | {"inputs": []}), r"damaged \(inputs"),
+        (lambda fields: json.dumps(fields | {"inputs": []}), "does not match its checksum"),
         (lambda fields: json.dumps(fields)[:100], "damaged"),
         (lambda fields: "[]", "damaged"),
     ],

@@ -22,6 +22,14 @@ BundleArgument = Annotated[Path, Argument(help="A folder made by `tvmseg compile
 OptionalData = Annotated[
     list[Path] | None, Argument(help=f"{DATA_HELP} Without any, simulated data.")
 ]
+Device = Annotated[
+    str | None,
+    Option(
+        help="ssh://USER@HOST, rpc://HOST:PORT, tracker://HOST:PORT/KEY, qemu:CPU or local.",
+        show_default="this machine, or else the target's emulator",
+    ),
+]
+TargetOption = Annotated[str, Option(help="A name from `tvmseg targets`, or a target file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -44,7 +52,7 @@ def compile(
     model: Annotated[
         Path | None, Argument(help="An ONNX file. Without one, the built-in model.")
     ] = None,
-    target: Annotated[str, Option(help="A name from `tvmseg targets`, or a target file.")] = "host",
+    target: TargetOption = "host",
     c: Annotated[
         int | None, Option("--c", help="The built-in model's frequencies.", show_default="512")
     ] = None,
@@ -57,19 +65,22 @@ def compile(
     out: Annotated[
         Path | None, Option(help="The bundle's folder.", show_default="build/MODEL-TARGET")
     ] = None,
+    prefix: Annotated[str, Option(help="Starts every name in model.h.")] = "tvmseg",
     json: Json = False,
 ) -> None:
     """Compile a model into a bundle for one processor."""
-    bundle = tvmseg.compile(model, target, precision, out, c=c, layers=layers)
+    bundle = tvmseg.compile(model, target, precision, out, c=c, layers=layers, prefix=prefix)
     show.as_json({"bundle": bundle.folder, **dict(bundle.manifest)}) if json else show.bundle(
         bundle
     )
 
 
 @app.command()
-def verify(bundle: BundleArgument, data: OptionalData = None, json: Json = False) -> None:
+def verify(
+    bundle: BundleArgument, data: OptionalData = None, device: Device = None, json: Json = False
+) -> None:
     """Execute a bundle's machine code and compare it with its source model."""
-    report = tvmseg.verify(bundle, data or ())
+    report = tvmseg.verify(bundle, data or (), device=device)
     show.as_json(report) if json else show.verification(report)
     if not report.passed:
         failed = [check.name for check in report.checks if not check.passed] or ["NaN and infinity"]
@@ -83,10 +94,11 @@ def run(
     out: Annotated[Path, Option(help="The folder for the masks and pictures.")],
     data: OptionalData = None,
     pictures: Annotated[bool, Option(help="Draw each input beside its result.")] = True,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Segment inputs, and write each one's mask and picture."""
-    report = tvmseg.run(bundle, data or (), out=out, pictures=pictures)
+    report = tvmseg.run(bundle, data or (), out=out, pictures=pictures, device=device)
     show.as_json(report) if json else show.segmentation(report, out)
 
 
@@ -94,10 +106,11 @@ def run(
 def evaluate(
     model: Annotated[Path, Argument(help="A bundle or an ONNX file.")],
     data: Annotated[list[Path], Argument(help=f"{DATA_HELP} They need truths.")],
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Measure average precision on labelled data."""
-    report = tvmseg.evaluate(model, data)
+    report = tvmseg.evaluate(model, data, device=device)
     show.as_json(report) if json else show.evaluation(report)
 
 
@@ -106,11 +119,39 @@ def bench(
     bundle: BundleArgument,
     data: OptionalData = None,
     peers: Annotated[bool, Option("--peers", help="Race other engines on the same model.")] = False,
+    device: Device = None,
     json: Json = False,
 ) -> None:
     """Time a bundle or, under emulation, count its instructions."""
-    report = tvmseg.bench(bundle, data or (), peers=peers)
+    report = tvmseg.bench(bundle, data or (), peers=peers, device=device)
     show.as_json(report) if json else show.benchmark(report)
+
+
+@app.command()
+def selftest(
+    bundle: BundleArgument,
+    data: OptionalData = None,
+    out: Annotated[
+        Path | None, Option(help="The program to write.", show_default="BUNDLE-selftest")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Make a static program that checks and times a bundle on a bare board."""
+    report = tvmseg.selftest(bundle, data or (), out=out)
+    show.as_json(report) if json else show.self_test(report)
+
+
+@app.command()
+def runtime(
+    target: TargetOption = "host",
+    out: Annotated[
+        Path | None, Option(help="The folder to write.", show_default="build/tvm-runtime-TARGET")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Build TVM's runtime library and headers, with which C++ loads model.so."""
+    report = tvmseg.tvm_runtime(target, out)
+    show.as_json(report) if json else show.tvm_runtime(report)
 
 
 @app.command()

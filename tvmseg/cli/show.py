@@ -13,9 +13,11 @@ if TYPE_CHECKING:
     from tvmseg.reports.evaluation import Evaluation
     from tvmseg.reports.inspection import Inspection
     from tvmseg.reports.segmentation import Segmentation
+    from tvmseg.reports.self_test import SelfTest
     from tvmseg.reports.verification import Verification
     from tvmseg.runtime.bundle import Bundle
     from tvmseg.runtime.manifest import Manifest
+    from tvmseg.runtime.tvm_library import TvmRuntime
     from tvmseg.target import Target
 
 
@@ -78,7 +80,7 @@ def evaluation(report: Evaluation) -> None:
 def benchmark(report: Benchmark) -> None:
     print(
         f"{report.precision} code for {report.target}, run on {report.executed_on}: "
-        f"one thread, changing inputs ({report.inputs})."
+        f"one thread, on {report.inputs}."
     )
     if count := report.count:
         _table(("function", count.unit), count.by_function.items())
@@ -95,6 +97,22 @@ def benchmark(report: Benchmark) -> None:
         )
     for peer in report.absent_peers:
         print(f"Left out {peer.name} on the {peer.graph} graph: {peer.reason}")
+
+
+def self_test(report: SelfTest) -> None:
+    print(
+        f"Wrote {report.program}: {report.bytes / 1024:,.0f} KiB for {report.target}, "
+        f"with {report.vectors} test vectors ({report.inputs})."
+    )
+    print("Copy it to the board and run it. It needs nothing else.")
+
+
+def tvm_runtime(report: TvmRuntime) -> None:
+    print(
+        f"Wrote {report.folder}: TVM's FFI {report.ffi_version} for {report.zig_target}, "
+        f"{report.library_bytes / 1024:,.0f} KiB."
+    )
+    print("Compile against its include/, and copy its lib/ to the board.")
 
 
 def inspection(report: Inspection) -> None:

@@ -9,6 +9,7 @@ from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
 from tvmseg.compiler.importer import import_onnx, with_entry_points
 from tvmseg.compiler.indexing import check_indices_are_constant
+from tvmseg.compiler.instruction_sets import with_all_flags
 from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import dtype_of, shape_of
@@ -21,14 +22,17 @@ from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
 from tvmseg.runtime.build_log import BuildLog
 from tvmseg.runtime.bundle import BUILD_LOG, SOURCE, Bundle, new_bundle, seal
-from tvmseg.runtime.manifest import Manifest, TensorSpec
+from tvmseg.runtime.interface import Interface, TensorSpec
+from tvmseg.runtime.manifest import Manifest
 
 
-def build_bundle(model: onnx.ModelProto, machine: Machine, out: Path, c: int | None) -> Bundle:
+def build_bundle(
+    model: onnx.ModelProto, machine: Machine, out: Path, c: int | None, prefix: str
+) -> Bundle:
     """Compile `model`, which must keep `c` frequencies if that is given."""
     with new_bundle(out) as folder, deferred_interrupts():
         try:
-            _build(model, machine, folder, c)
+            _build(model, machine, folder, c, prefix)
         except TvmsegError:
             raise
         except (RuntimeError, TypeError, ValueError) as error:  # What TVM's checks arrive as.
@@ -39,7 +43,9 @@ def build_bundle(model: onnx.ModelProto, machine: Machine, out: Path, c: int | N
     return Bundle.open(out)
 
 
-def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None) -> None:
+def _build(
+    model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None, prefix: str
+) -> None:
     imported = import_onnx(model)
     method = recognise(imported)
     kept = len(method.forward.positions) if method else None
@@ -67,23 +73,24 @@ def _build(model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None
     for binding in bindings(module["run"]):
         check_indices_are_constant(binding.value)
     module = apply(machine_passes(machine, guard=True), module)
-    code = generate_code(module, machine)
-    link(code, machine, source, results, folder)
+    code = generate_code(module, machine, prefix)
 
     log = BuildLog(passes=passes, kernels=measure_kernels(module))
     (folder / BUILD_LOG).write_text(log.model_dump_json())
     (folder / SOURCE).write_bytes(_declaring(model, results["run"]).SerializeToString())
     manifest = Manifest(
-        target=machine.target,
+        target=with_all_flags(machine),
         precision=machine.precision,
         inputs=[source],
         outputs=[results["run"]],
         scores=results.get("scores"),
         threshold=threshold.value if threshold else None,
         c=kept,
+        prefix=prefix,
         weight_bytes=len(code.weights),
         workspace_bytes=code.workspace_bytes,
     )
+    link(code, machine, manifest, Interface(source, results), folder)
     seal(folder, manifest)
 
 
@@ -97,4 +104,4 @@ def _declaring(model: onnx.ModelProto, output: TensorSpec) -> onnx.ModelProto:
 
 
 def _spec(name: str, tensor: tvm.relax.Expr) -> TensorSpec:
-    return TensorSpec(name=name, shape=shape_of(tensor), dtype=dtype_of(tensor))
+    return TensorSpec(name, shape_of(tensor), dtype_of(tensor))

@@ -17,12 +17,12 @@ POINTERS = "input", "output", "status", "workspace", "weights"
 @dataclass(frozen=True)
 class Code:
     module: tvm.runtime.Module
-    """For each entry point, `void tvmseg_<name>_kernels` of the POINTERS."""
+    """For each entry point, `void <prefix>_<name>_kernels` of the POINTERS."""
     weights: bytes
     workspace_bytes: int
 
 
-def generate_code(module: tvm.IRModule, machine: Machine) -> Code:
+def generate_code(module: tvm.IRModule, machine: Machine, prefix: str) -> Code:
     weights = Weights()
     plans = {
         symbol.name_hint: plan_memory(function, weights)
@@ -39,7 +39,8 @@ def generate_code(module: tvm.IRModule, machine: Machine) -> Code:
         functions[symbol], size = lower_kernel(symbol.name_hint, module[symbol], ours, machine)
         locals_place.size = max(locals_place.size, size)
     for name, plan in plans.items():
-        functions[tvm.ir.GlobalVar(f"{name}_kernels")] = _entry_point(name, plan, locals_place)
+        symbol = f"{prefix}_{name}_kernels"
+        functions[tvm.ir.GlobalVar(symbol)] = _entry_point(symbol, plan, locals_place)
 
     target = machine.tvm_target()
     finish = [tirx.transform.BindTarget(target), tirx.transform.LowerIntrin()]
@@ -51,9 +52,9 @@ def generate_code(module: tvm.IRModule, machine: Machine) -> Code:
     )
 
 
-def _entry_point(name: str, plan: Plan, locals_place: Place) -> tirx.PrimFunc:
+def _entry_point(symbol: str, plan: Plan, locals_place: Place) -> tirx.PrimFunc:
     with IRBuilder() as builder, T.prim_func(s_tir=True):
-        T.func_attr({"global_symbol": f"tvmseg_{name}_kernels"})
+        T.func_attr({"global_symbol": symbol})
         bases = {base: T.arg(base, T.handle()) for base in POINTERS}
 
         def address(place: Place) -> tirx.Expr:

@@ -11,9 +11,10 @@ from tvmseg.compiler.machine import round_up
 from tvmseg.compiler.ops import array_of, operator_name
 from tvmseg.compiler.rewriting import bindings
 from tvmseg.errors import TvmsegError
+from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT
 
-ALIGNMENT = 128
-"""Of the weights, the workspace and every tensor in them: the widest vector of any target."""
+ALIGNMENT = WORKSPACE_ALIGNMENT
+"""Of the weights, the workspace and every tensor in them."""
 
 
 @dataclass(eq=False)

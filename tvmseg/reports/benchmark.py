@@ -17,8 +17,9 @@ from tvmseg.reports.peers.memory import aligned_copy
 from tvmseg.reports.race import race
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.runtime.bundle import SOURCE, Bundle
-from tvmseg.runtime.devices import open_model
-from tvmseg.runtime.emulated import EmulatedModel
+from tvmseg.runtime.devices import choose_device, open_model
+from tvmseg.runtime.devices.emulated import EmulatedModel
+from tvmseg.runtime.devices.piped import BoardModel
 from tvmseg.target import Precision
 
 TIMED_INPUTS = 16
@@ -60,38 +61,44 @@ class Benchmark:
     """The fastest peer's median over ours."""
 
 
-def bench(bundle: str | Path | Bundle, data: Paths = (), *, peers: bool = False) -> Benchmark:
+def bench(
+    bundle: str | Path | Bundle, data: Paths = (), *, peers: bool = False, device: str | None = None
+) -> Benchmark:
     bundle = Bundle.open(bundle)
     manifest, source = bundle.manifest, bundle.manifest.inputs[0]
-    if peers and manifest.target.missing_here:
+    if peers and choose_device(bundle, device).kind != "local":
         raise TvmsegError(
-            f"peers run on this machine and {manifest.target.name} code does not; "
-            "leave --peers out, or compile with --target host"
+            f"peers run on this machine and this {manifest.target.name} code would not; "
+            "leave --peers out, or compile with --target host and give no device"
         )
     inputs = typical_inputs(data, source.sample_shape, TIMED_INPUTS)
     # Some peers would have to copy an input that is not aligned.
     samples = islice(inputs.samples, TIMED_INPUTS)
     tensors = [aligned_copy(sample.tensor.reshape(source.shape)) for sample in samples]
-    model = open_model(bundle)
-    about = (
-        *(manifest.target.name, manifest.precision, model.place),
-        *(inputs.description, manifest.workspace_bytes),
-    )
-    if isinstance(model, EmulatedModel):
-        unit = "packets" if manifest.target.architecture == "hexagon" else "instructions"
-        return Benchmark(*about, count=_count(model, tensors[:COUNTED_INPUTS], unit))
+    with open_model(bundle, device) as model:
+        about = (
+            *(manifest.target.name, manifest.precision, model.place),
+            *(inputs.description, manifest.workspace_bytes),
+        )
+        if isinstance(model, EmulatedModel):
+            unit = "packets" if manifest.target.architecture == "hexagon" else "instructions"
+            return Benchmark(*about, count=_count(model, tensors[:COUNTED_INPUTS], unit))
+        if isinstance(model, BoardModel):
+            with working("Timing"):
+                return Benchmark(*about, timing=_timing("tvmseg", "plain", model.time(tensors)))
 
-    contenders, absent = [Peer("tvmseg", "plain", model)], list[Absent]()
-    if peers:
-        contenders, absent = _with_peers(bundle, contenders[0], tensors)
-    with one_thread():
-        times = race([contender.call for contender in contenders], tensors)
-    ours, *others = (
-        Timing(peer.name, peer.graph, float(np.median(t)), float(np.percentile(t, 99)), len(t))
-        for peer, t in zip(contenders, times, strict=True)
-    )
+        contenders, absent = [Peer("tvmseg", "plain", model)], list[Absent]()
+        if peers:
+            contenders, absent = _with_peers(bundle, contenders[0], tensors)
+        with one_thread():
+            times = race([contender.call for contender in contenders], tensors)
+    ours, *others = (_timing(p.name, p.graph, t) for p, t in zip(contenders, times, strict=True))
     speedup = min(other.median_us for other in others) / ours.median_us if others else None
     return Benchmark(*about, timing=ours, peers=others, absent_peers=absent, speedup=speedup)
+
+
+def _timing(name: str, graph: str, times: np.ndarray) -> Timing:
+    return Timing(name, graph, float(np.median(times)), float(np.percentile(times, 99)), len(times))
 
 
 def _count(model: EmulatedModel, tensors: list[np.ndarray], unit: str) -> Count:
@@ -108,7 +115,7 @@ def _with_peers(
     from tvmseg.compiler.importer import import_onnx
     from tvmseg.compiler.recognition import recognise
 
-    source = read_model(bundle.file(SOURCE))
+    source = read_model(bundle.folder / SOURCE)
     reference = ReferenceModel(source)
 
     def is_right(contender: Peer, precision: Precision) -> bool:

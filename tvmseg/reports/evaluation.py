@@ -35,9 +35,13 @@ class Evaluation:
     executed_on: str
 
 
-def evaluate(model: str | Path | Bundle, data: Paths) -> Evaluation:
+def evaluate(model: str | Path | Bundle, data: Paths, *, device: str | None = None) -> Evaluation:
     """`model` is a bundle, or an ONNX file for ONNX Runtime to run."""
-    segment = _open(model)
+    with _open(model, device) as segment:
+        return _evaluate(segment, data)
+
+
+def _evaluate(segment: Model, data: Paths) -> Evaluation:
     if "scores" not in segment.results:
         raise TvmsegError(
             "the model does not end in a threshold; export it with one to evaluate it"
@@ -73,9 +77,11 @@ def evaluate(model: str | Path | Bundle, data: Paths) -> Evaluation:
     )
 
 
-def _open(model: str | Path | Bundle) -> Model:
+def _open(model: str | Path | Bundle, device: str | None) -> Model:
     if isinstance(model, Bundle) or Path(model).is_dir():
-        return open_model(Bundle.open(model))
+        return open_model(Bundle.open(model), device)
+    if device is not None:
+        raise TvmsegError("a device runs bundles, not ONNX files; compile the model for it first")
     return ReferenceModel(read_model(model))
 
 

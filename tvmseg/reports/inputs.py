@@ -56,7 +56,7 @@ def extreme_inputs(shape: tuple[int, ...], size: float) -> list[Inputs]:
 
 
 def in_batches(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], np.ndarray]]:
-    """Starting an emulator for each tensor would take longer than running it."""
+    """A round trip to a board for each tensor would take longer than running it."""
     remaining = iter(samples)
     for first in remaining:
         batch = [first, *islice(remaining, min(63, BATCH_BYTES // first.tensor.nbytes))]

@@ -27,5 +27,5 @@ class Inspection:
 
 def inspect(bundle: str | Path | Bundle) -> Inspection:
     bundle = Bundle.open(bundle)
-    log = BuildLog.model_validate_json(bundle.file(BUILD_LOG).read_bytes())
+    log = BuildLog.model_validate_json(bundle.read(BUILD_LOG))
     return Inspection(bundle.manifest, log.passes, log.kernels)

@@ -6,7 +6,7 @@ import onnx
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.onnx_file import input_spec
 from tvmseg.reports.onnx_session import open_session
-from tvmseg.runtime.manifest import NOT_FINITE, TensorSpec
+from tvmseg.runtime.interface import NOT_FINITE, Interface, TensorSpec
 from tvmseg.runtime.model import Model
 
 LARGER_SIDE = {"Greater": 0, "GreaterOrEqual": 0, "Less": 1, "LessOrEqual": 1}
@@ -33,7 +33,8 @@ class ReferenceModel(Model):
             for name, value in zip(names, values, strict=True)
         )
         has_scores = _compared(model, through={"Identity"}) and values[2].size == 1
-        super().__init__(source, output, sides[0] if has_scores else None, "ONNX Runtime")
+        interface = Interface.of(source, output, sides[0] if has_scores else None)
+        super().__init__(interface, "ONNX Runtime")
 
     def compared(self, inputs: np.ndarray) -> np.ndarray | None:
         """If the output is `a > b` cell for cell, however cast or reshaped: [a, b], flat."""

@@ -27,16 +27,20 @@ class Segmentation:
 
 
 def run(
-    bundle: str | Path | Bundle, data: Paths = (), *, out: str | Path, pictures: bool = True
+    bundle: str | Path | Bundle,
+    data: Paths = (),
+    *,
+    out: str | Path,
+    pictures: bool = True,
+    device: str | None = None,
 ) -> Segmentation:
     """Write a mask and a picture into `out` for every input, or for none."""
     bundle, out = Bundle.open(bundle), Path(out)
     check_folder(out)
     inputs = typical_inputs(data, bundle.manifest.inputs[0].sample_shape, DEMONSTRATION_INPUTS)
-    model = open_model(bundle)
-    method = recognise(import_onnx(read_model(bundle.file(SOURCE)))) if pictures else None
+    method = recognise(import_onnx(read_model(bundle.folder / SOURCE))) if pictures else None
     masks, drawn = [], []
-    with staging_folder(out) as staging:
+    with open_model(bundle, device) as model, staging_folder(out) as staging:
         for batch, tensors in in_batches(track(inputs.samples, "Segmenting")):
             has_scores = pictures and "scores" in model.results
             all_scores = model.scores(tensors) if has_scores else [None] * len(batch)

@@ -12,9 +12,9 @@ from tvmseg.reports.comparison import Difference, compare
 from tvmseg.reports.inputs import Inputs, Paths, extreme_inputs, in_batches, typical_inputs
 from tvmseg.reports.inspection import inspect
 from tvmseg.reports.reference import ReferenceModel
-from tvmseg.runtime.bundle import CONTENTS, SOURCE, Bundle
+from tvmseg.runtime.bundle import SOURCE, Bundle
 from tvmseg.runtime.devices import open_model
-from tvmseg.runtime.manifest import NOT_FINITE
+from tvmseg.runtime.interface import NOT_FINITE
 from tvmseg.runtime.model import Model
 from tvmseg.target import Precision
 
@@ -41,19 +41,20 @@ class Verification:
     refuses_not_finite: bool
 
 
-def verify(bundle: str | Path | Bundle, data: Paths = ()) -> Verification:
+def verify(
+    bundle: str | Path | Bundle, data: Paths = (), *, device: str | None = None
+) -> Verification:
     """Raises if the code cannot be executed; a mismatch is a result that has not `passed`."""
     bundle = Bundle.open(bundle)
-    for name in CONTENTS:
-        bundle.file(name)
     manifest = bundle.manifest
     shape = manifest.inputs[0].sample_shape
     # A sigmoid or a softmax would blow the rounding of huge values up to its whole range.
     size = 1 if any(kernel.general for kernel in inspect(bundle).kernels) else HUGE
     groups = [typical_inputs(data, shape, TYPICAL_INPUTS), *extreme_inputs(shape, size)]
-    model, reference = open_model(bundle), ReferenceModel(read_model(bundle.folder / SOURCE))
-    checks = [_check(model, reference, group, manifest.precision) for group in groups]
-    refuses = _refuses_not_finite(model)
+    reference = ReferenceModel(read_model(bundle.folder / SOURCE))
+    with open_model(bundle, device) as model:
+        checks = [_check(model, reference, group, manifest.precision) for group in groups]
+        refuses = _refuses_not_finite(model)
     return Verification(
         passed=refuses and all(check.passed for check in checks),
         target=manifest.target.name,

@@ -1,1 +1,1 @@
-"""Bundles: their files, and calling them here or under an emulator."""
+"""Bundles: their files, and calling them here, under an emulator or on a board."""

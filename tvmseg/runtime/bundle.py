@@ -6,15 +6,19 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from pydantic import ValidationError
-
-from tvmseg.errors import TvmsegError, first_line, first_problem
+from tvmseg.errors import TvmsegError, first_line
 from tvmseg.files import check_folder, move_files, staging_folder
-from tvmseg.runtime.manifest import FORMAT, Manifest
+from tvmseg.runtime.interface import Interface, TensorSpec
 
+if TYPE_CHECKING:
+    from tvmseg.runtime.manifest import Manifest
+
+FORMAT = 1
 MANIFEST = "manifest.json"
 LIBRARY = "model.so"
 ARCHIVE = "libmodel.a"
@@ -27,23 +31,45 @@ CONTENTS = LIBRARY, ARCHIVE, HEADER, SOURCE, BUILD_LOG
 @dataclass(frozen=True)
 class Bundle:
     folder: Path
-    manifest: Manifest
+    fields: dict[str, Any] = field(repr=False, hash=False)
+    """The manifest as stored. `load` reads these, since pydantic would double its time."""
 
     @staticmethod
     def open(folder: "str | Path | Bundle") -> "Bundle":
-        if isinstance(folder, Bundle):
-            return folder
-        return Bundle(Path(folder), _read_manifest(Path(folder)))
+        bundle = Bundle(Path(folder), _read_manifest(Path(folder)))
+        for name in CONTENTS:
+            path = bundle.folder / name
+            bundle._check(name, _checksum(path) if path.is_file() else None)
+        return bundle
 
     def __fspath__(self) -> str:
         return str(self.folder)
 
-    def file(self, name: str) -> Path:
-        """The path of one of the CONTENTS, once it is seen to be what was compiled."""
-        path = self.folder / name
-        if not path.is_file() or _checksum(path) != self.manifest.sha256.get(name):
-            raise TvmsegError(f"{path} is missing or has changed; copy or compile the bundle again")
-        return path
+    @cached_property
+    def manifest(self) -> "Manifest":
+        from tvmseg.runtime.manifest import Manifest
+
+        return Manifest.model_validate(self.fields)
+
+    @cached_property
+    def interface(self) -> Interface:
+        def spec(tensor: dict[str, Any]) -> TensorSpec:
+            return TensorSpec(tensor["name"], tuple(tensor["shape"]), tensor["dtype"])
+
+        source, output, scores = (self.fields[key] for key in ("inputs", "outputs", "scores"))
+        return Interface.of(spec(source[0]), spec(output[0]), scores and spec(scores))
+
+    def read(self, name: str) -> bytes:
+        """One of the CONTENTS, checked again: another compile may have replaced it."""
+        content = (self.folder / name).read_bytes()
+        self._check(name, hashlib.sha256(content).hexdigest())
+        return content
+
+    def _check(self, name: str, checksum: str | None) -> None:
+        if checksum != self.fields["sha256"][name]:
+            raise TvmsegError(
+                f"{self.folder / name} is missing or has changed; copy or compile the bundle again"
+            )
 
 
 @contextmanager
@@ -59,10 +85,11 @@ def new_bundle(out: Path) -> Iterator[Path]:
             move_files([*CONTENTS, MANIFEST], staging, out)
 
 
-def seal(folder: Path, manifest: Manifest) -> None:
-    checksums = {name: _checksum(folder / name) for name in CONTENTS}
-    text = manifest.model_copy(update={"sha256": checksums}).model_dump_json(indent=2)
-    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
+def seal(folder: Path, manifest: "Manifest") -> None:
+    fields = json.loads(manifest.model_dump_json())
+    fields["sha256"] = {name: _checksum(folder / name) for name in CONTENTS}
+    fields["sha256"][MANIFEST] = _own_checksum(fields)
+    (folder / MANIFEST).write_text(json.dumps(fields, indent=2) + "\n")
 
 
 def check_destination(out: Path) -> None:
@@ -80,26 +107,33 @@ def _is_ours(folder: Path) -> bool:
         _read_manifest(folder)
     except TvmsegError:
         is_complete = all((folder / name).is_file() for name in CONTENTS)
-        return is_complete and b"TVMSEG_MODEL_H" in (folder / HEADER).read_bytes()
+        return is_complete and (folder / HEADER).read_bytes().startswith(b"/* Made by tvmseg")
     return True
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
     if not path.is_file():
         raise TvmsegError(f"{folder} is not a bundle; give a folder made by `tvmseg compile`")
     try:
         fields = json.loads(path.read_bytes())
-        version = fields.get("format") if isinstance(fields, dict) else None
-        if not (isinstance(version, int) and version > FORMAT):
-            return Manifest.model_validate(fields)
-    except ValidationError as error:
-        problem = first_problem(error)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         problem = first_line(error)
     else:
-        raise TvmsegError(f"{folder} has the newer bundle format {version}; upgrade tvmseg")
+        match fields:
+            case {"format": int(version)} if version > FORMAT:
+                raise TvmsegError(f"{folder} has the newer bundle format {version}; upgrade tvmseg")
+            case {"sha256": dict(checksums)} if checksums.get(MANIFEST) == _own_checksum(fields):
+                return dict(fields)
+        problem = "it does not match its checksum"
     raise TvmsegError(f"{path} is damaged ({problem}); copy or compile the bundle again")
+
+
+def _own_checksum(fields: dict[str, Any]) -> str:
+    """Of the manifest's values, so that their layout in the file may change."""
+    others = {name: value for name, value in fields["sha256"].items() if name != MANIFEST}
+    text = json.dumps(fields | {"sha256": others}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _checksum(path: Path) -> str:

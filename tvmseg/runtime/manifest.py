@@ -1,32 +1,11 @@
 """manifest.json: what a bundle holds."""
 
-from math import prod
 from typing import Annotated, Literal
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field
 
+from tvmseg.runtime.interface import TensorSpec
 from tvmseg.target import Precision, Target
-
-FORMAT = 1
-NOT_FINITE = "the input holds NaN or infinity, or overflows float32; replace those values"
-
-
-class TensorSpec(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    name: str
-    shape: tuple[PositiveInt, ...]
-    dtype: Annotated[str, Field(pattern=r"^(bool|float(16|32|64)|u?int(8|16|32|64))$")]
-
-    @property
-    def bytes(self) -> int:
-        return prod(self.shape) * np.dtype(self.dtype).itemsize
-
-    @property
-    def sample_shape(self) -> tuple[int, ...]:
-        """The shape without a batch axis of one."""
-        return self.shape[1:] if len(self.shape) > 1 and self.shape[0] == 1 else self.shape
 
 
 class Manifest(BaseModel):
@@ -41,6 +20,8 @@ class Manifest(BaseModel):
     threshold: float | None
     """The output is `scores > threshold`, where the graph ends in such a comparison."""
     c: int | None
+    prefix: str
+    """Of the names in model.h."""
     weight_bytes: int
     workspace_bytes: int
     sha256: dict[str, str] = {}

@@ -1,24 +1,31 @@
 """What every way of running a model shares: checking the caller's array and batching it."""
 
 from abc import ABC, abstractmethod
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.runtime.manifest import TensorSpec
+from tvmseg.runtime.interface import Interface
 
 
 class Model(ABC):
     """Call it with one tensor, with or without the batch axis, or with a larger batch."""
 
-    def __init__(
-        self, source: TensorSpec, output: TensorSpec, scores: TensorSpec | None, place: str
-    ) -> None:
-        self.input = source
-        self.results = {"run": output} | ({"scores": scores} if scores else {})
+    def __init__(self, interface: Interface, place: str) -> None:
+        self.input, self.results = interface.input, interface.results
         self.place = place
         """Where the code runs, in words."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:  # noqa: B027
+        """Give a board or an emulator back. A model in this process has nothing to give."""
 
     def __call__(self, tensor: ArrayLike) -> np.ndarray:
         """The graph's output: for a segmenter, the mask."""

@@ -1,20 +1,94 @@
-/* Gives the compiled kernels their weights and their C entry points. */
+/* Gives the compiled kernels their weights and their C entry points. This file is compiled for the
+   plainest processor, so that it can refuse one on which the kernels would trap. */
+#include <stddef.h>
+
 #include "model.h"
+#include "processor.h"
+
+#define HIDDEN __attribute__((visibility("hidden")))
+#define COUNT(array) (sizeof array / sizeof *array)
 
 __asm__(".section .rodata.tvmseg_weights,\"a\"\n"
         ".balign $alignment\n"
         "tvmseg_weights:\n"
         ".incbin \"weights.bin\"\n"
         ".previous\n");
-extern const char tvmseg_weights[] __attribute__((visibility("hidden")));
+extern const char tvmseg_weights[] HIDDEN;
 
-#define ENTRY(name, type)                                                                    \
-  void name##_kernels(const void *, void *, int32_t *, void *, const void *);               \
-  int name(const float *input, type *output, void *workspace) {                             \
-    int32_t not_finite;                                                                     \
-    if ((uintptr_t)workspace % TVMSEG_WORKSPACE_ALIGNMENT) return TVMSEG_WORKSPACE_MISALIGNED; \
-    name##_kernels(input, output, &not_finite, workspace, tvmseg_weights);                  \
-    return not_finite ? TVMSEG_INPUT_NOT_FINITE : TVMSEG_OK;                                \
+#define EACH_NEED(NEED) $needs
+
+int tvmseg_check_processor(void) {
+  /* Asking takes tens of microseconds in a virtual machine. All threads store the same answer. */
+  static int has_passed;
+  if (__atomic_load_n(&has_passed, __ATOMIC_RELAXED)) return TVMSEG_OK;
+#define REQUIRE(name, is_present) if (!(is_present)) return TVMSEG_PROCESSOR_UNSUPPORTED;
+  EACH_NEED(REQUIRE)
+  __atomic_store_n(&has_passed, 1, __ATOMIC_RELAXED);
+  return TVMSEG_OK;
+}
+
+static size_t append(char *text, size_t length, const char *more) {
+  while (*more && length < TVMSEG_MESSAGE_BYTES - 1) text[length++] = *more++;
+  text[length] = 0;
+  return length;
+}
+
+static const char *meaning(int status) {
+  switch (status) {
+    case TVMSEG_OK:
+      return "the call succeeded";
+    case TVMSEG_INPUT_NOT_FINITE:
+      return $not_finite;
+    case TVMSEG_WORKSPACE_MISALIGNED:
+      return "the workspace is misaligned; start it at a multiple of $alignment bytes";
+    case TVMSEG_PROCESSOR_UNSUPPORTED:
+      return "the model is compiled for " TVMSEG_TARGET ", and this processor lacks";
+    case TVMSEG_BAD_POINTER:
+      return "a tensor is null, misaligned for its type, or overlaps another or the workspace; "
+             "give each its own memory";
   }
+  return "that is not a status of this model";
+}
+
+const char *tvmseg_message(int status, char *text) {
+  size_t start = append(text, 0, meaning(status)), length = start;
+  if (status != TVMSEG_PROCESSOR_UNSUPPORTED) return text;
+#define LIST(name, is_present) \
+  if (!(is_present)) length = append(text, length, length > start ? ", " name : " " name);
+  EACH_NEED(LIST)
+  append(text, length, "; compile it with this processor's --target");
+  return text;
+}
+
+typedef struct {
+  uintptr_t start;
+  size_t bytes, alignment;
+} Span;
+
+/* The workspace comes last. */
+static inline int check_call(const Span *spans, size_t count) {
+  if (spans[count - 1].start % TVMSEG_WORKSPACE_ALIGNMENT) return TVMSEG_WORKSPACE_MISALIGNED;
+  for (size_t n = 0; n < count; n++) {
+    if (!spans[n].start || spans[n].start & (spans[n].alignment - 1)) return TVMSEG_BAD_POINTER;
+    for (size_t other = 0; other < count; other++)
+      if (other != n && spans[other].start - spans[n].start < spans[n].bytes)
+        return TVMSEG_BAD_POINTER;
+  }
+  return tvmseg_check_processor();
+}
+
+#define SPAN(pointer, bytes) {(uintptr_t)pointer, bytes, sizeof *pointer}
+#define LISTED(...) __VA_ARGS__
+/* `name` in brackets is the plain symbol, for callers that do not read model.h. */
+#define ENTRY(name, parameters, tensors, spans)                                               \
+  void name##_kernels(LISTED parameters, int32_t *, void *, const void *) HIDDEN;             \
+  int(name)(LISTED parameters, void *workspace) {                                             \
+    const Span all[] = {LISTED spans, SPAN((char *)workspace, TVMSEG_WORKSPACE_BYTES)};       \
+    int32_t not_finite, status = check_call(all, COUNT(all));                                 \
+    if (status) return status;                                                                \
+    name##_kernels(LISTED tensors, &not_finite, workspace, tvmseg_weights);                   \
+    return not_finite ? TVMSEG_INPUT_NOT_FINITE : TVMSEG_OK;                                  \
+  }                                                                                           \
+  int name(LISTED parameters, void *workspace) __attribute__((alias(#name)));
 
 $entries

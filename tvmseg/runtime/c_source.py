@@ -1,0 +1,66 @@
+"""Fills in the C files that call a bundle's kernels."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+
+import numpy as np
+
+from tvmseg.runtime.interface import DEFAULT_PREFIX, Interface, TensorSpec
+
+ENTRIES = Path(__file__).with_name("entries.h")
+C_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "float32": "float", "float64": "double"}
+DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
+
+
+def c_type(tensor: TensorSpec) -> str:
+    return C_TYPES.get(tensor.dtype, f"{tensor.dtype}_t")
+
+
+def c_shape(tensor: TensorSpec) -> str:
+    """C has no empty arrays, so a scalar's shape is written as one element."""
+    return f"{{{', '.join(map(str, tensor.shape or (1,)))}}}"
+
+
+def c_string(text: str, limit: int = 200) -> str:
+    """A literal that holds `text`, or its start: no character of it can mean anything to C."""
+    plain = b" _-.,;:()[]"
+    spelled = (
+        chr(byte) if bytes([byte]).isalnum() or byte in plain else f"\\{byte:03o}"
+        for byte in text[:limit].encode(errors="replace")
+    )
+    return f'"{"".join(spelled)}"'
+
+
+def fill(template: Path, prefix: str, fields: Mapping[str, object], folder: Path) -> None:
+    """Templates are written with the default prefix, so that they read as plain C."""
+    text = template.read_text().replace(f"{DEFAULT_PREFIX}_", f"{prefix}_")
+    text = text.replace(f"{DEFAULT_PREFIX.upper()}_", f"{prefix.upper()}_")
+    (folder / template.name).write_text(Template(text).substitute(fields))
+
+
+def write_entries(interface: Interface, prefix: str, folder: Path) -> None:
+    """Write entries.h, the table through which a program calls any bundle."""
+    definitions = []
+    for entry, result in interface.results.items():
+        tensors = [_tensor("input", interface.input), _tensor("output", result)]
+        arguments = ", ".join(f"tensors[{number}]" for number in range(len(tensors)))
+        definitions += [
+            f"static int {entry}_call(void *const *tensors, void *workspace) {{",
+            f"  return {prefix}_{entry}({arguments}, workspace);\n}}",
+            f'static const Entry {entry}_entry = {{"{entry}", {entry}_call, {len(tensors)},',
+            f"  (const Tensor[]){{{', '.join(tensors)}}}}};",
+        ]
+    table = ", ".join(f"&{entry}_entry" for entry in interface.results)
+    fields = {"definitions": "\n".join(definitions), "table": table, "most_tensors": 2}
+    fill(ENTRIES, prefix, fields, folder)
+
+
+def _tensor(label: str, tensor: TensorSpec) -> str:
+    dtype = np.dtype(tensor.dtype)
+    fields = (
+        *(c_string(label), c_string(tensor.dtype), c_string(str(tensor.shape))),
+        *(DLPACK_CODES[dtype.kind], 8 * dtype.itemsize, len(tensor.shape)),
+        *(f"(const int64_t[]){c_shape(tensor)}", tensor.bytes),
+    )
+    return f"{{{', '.join(map(str, fields))}}}"

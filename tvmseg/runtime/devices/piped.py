@@ -1,0 +1,59 @@
+"""Calls a bundle that another program serves, as protocol.py describes."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from tvmseg.errors import TvmsegError
+from tvmseg.runtime.bundle import Bundle
+from tvmseg.runtime.devices.channel import Channel
+from tvmseg.runtime.devices.protocol import NUMBER, REQUEST, TIMING
+from tvmseg.runtime.interface import NOT_FINITE
+from tvmseg.runtime.model import Model
+
+
+class PipedModel(Model):
+    def __init__(self, bundle: Bundle, place: str, channel: Channel) -> None:
+        """`channel` has reported that it is ready."""
+        super().__init__(bundle.interface, place)
+        self._channel, self._lock = channel, threading.Lock()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _execute(self, entry: str, inputs: np.ndarray, outputs: np.ndarray) -> None:
+        result, statuses = self.results[entry], set()
+        with self._request([*self.results].index(entry), inputs) as channel:
+            for number in range(len(inputs)):
+                answer = channel.receive(
+                    NUMBER.size + result.bytes, self.input.bytes + result.bytes
+                )
+                statuses.update(NUMBER.unpack_from(answer))
+                values = np.frombuffer(answer, result.dtype, offset=NUMBER.size)
+                outputs[number] = values.reshape(result.shape)
+        if any(statuses):
+            raise TvmsegError(NOT_FINITE)
+
+    @contextmanager
+    def _request(self, kind: int, inputs: np.ndarray) -> Iterator[Channel]:
+        with self._lock:
+            try:
+                self._channel.send(REQUEST.pack(kind, len(inputs)) + inputs.tobytes())
+                yield self._channel
+            except BaseException:
+                # The rest of this answer would be taken for the next one.
+                self.close()
+                raise
+
+
+class BoardModel(PipedModel):
+    """On a real processor, whose time means something."""
+
+    def time(self, tensors: Sequence[np.ndarray]) -> np.ndarray:
+        """The microseconds of each call in about a second of them, by the board's own clock."""
+        inputs = np.stack(tensors).astype(np.float32)
+        with self._request(TIMING, inputs) as channel:
+            (calls,) = NUMBER.unpack(channel.receive(NUMBER.size, inputs.nbytes))
+            return np.frombuffer(channel.receive(4 * calls), np.float32)

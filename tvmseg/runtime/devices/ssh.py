@@ -1,0 +1,78 @@
+"""Runs a bundle on a board that has only an SSH server, in the program that emulation runs."""
+
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+from tvmseg.errors import TvmsegError
+from tvmseg.progress import working
+from tvmseg.runtime.bundle import Bundle
+from tvmseg.runtime.devices.address import Address
+from tvmseg.runtime.devices.channel import Channel
+from tvmseg.runtime.devices.piped import BoardModel
+from tvmseg.runtime.devices.protocol import COMPLAINT, CONNECTED, READY
+from tvmseg.runtime.static_program import link_program
+
+FLAGS = {"identity": "-i", "config": "-F"}
+MACHINES = {"armv7": ("armv7l", "armv8l", "aarch64")}
+"""What `uname -m` prints where an architecture's code runs, if not its own name."""
+
+# One line of POSIX shell, since the login shell may be of any kind. It runs only a whole program,
+# and removes it however the connection ends.
+SCRIPT = (
+    f'fail() {{ echo "{COMPLAINT}$1" >&2; exit 1; }}; '
+    f"echo {CONNECTED.decode()} $(uname -m); read size || exit; "
+    'folder=$(mktemp -d) || fail "the board has no temporary folder; set TMPDIR there"; '
+    "trap 'rm -rf \"$folder\"' EXIT; trap exit HUP PIPE TERM; "
+    'file="$folder/harness"; head -c $size > "$file"; [ $(wc -c < "$file") -eq $size ] || '
+    'fail "the program did not fit in $folder; free some space, or set TMPDIR there"; '
+    'chmod +x "$file"; "$file"; status=$?; [ $status -ne 126 ] || '
+    'fail "the board cannot execute the program in $folder; check that its system runs this '
+    "architecture's programs, and that TMPDIR is not mounted noexec\"; exit $status"
+)
+
+
+class SshModel(BoardModel):
+    def __init__(self, bundle: Bundle, address: Address) -> None:
+        command = _ssh(address)
+        way_out = "check that `ssh` logs in there without a question, or raise ?timeout="
+        with working(f"Connecting to {address.name}"):
+            channel = Channel(command, address.name, address.patience, way_out)
+            machine = channel.expect(CONNECTED)
+        try:
+            _check_machine(machine, bundle, address)
+            with tempfile.TemporaryDirectory() as folder:
+                program = link_program("harness", bundle, Path(folder)).read_bytes()
+            with working(f"Copying the bundle to {address.name}"):
+                channel.send(b"%d\n" % len(program) + program)
+                channel.expect(READY, len(program))
+        except BaseException:
+            channel.close()
+            raise
+        super().__init__(bundle, address.name, channel)
+
+
+def _ssh(address: Address) -> list[str]:
+    """The user's own keys, known hosts and configuration apply."""
+    if shutil.which("ssh") is None:
+        raise TvmsegError("there is no ssh; install it with `sudo apt-get install openssh-client`")
+    # A configured forward that is in use, or a terminal, would break the stream.
+    command = ["ssh", "-T", "-o", "BatchMode=yes", "-o", "ClearAllForwardings=yes"]
+    command += ["-o", "RemoteCommand=none"]
+    for option, value in address.options.items():
+        if not (path := Path(value).expanduser()).is_file():
+            raise TvmsegError(f"the {option} {path} is not a file; check the path")
+        command += [FLAGS[option], str(path)]
+    command += ["-l", address.user] if address.user else []
+    command += ["-p", str(address.port)] if address.port else []
+    return [*command, "--", address.host, shlex.join(["sh", "-c", SCRIPT])]
+
+
+def _check_machine(machine: str, bundle: Bundle, address: Address) -> None:
+    target = bundle.manifest.target
+    if machine not in MACHINES.get(target.architecture, (target.architecture,)):
+        raise TvmsegError(
+            f"the bundle is compiled for {target.name} ({target.architecture}), and "
+            f"{address.name} is {machine[:40]!r}; compile it with that board's --target"
+        )

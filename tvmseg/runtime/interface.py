@@ -1,0 +1,71 @@
+"""What a bundle's code takes and returns, in whatever language it is called."""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from math import prod
+
+import numpy as np
+
+from tvmseg.errors import TvmsegError
+
+WORKSPACE_ALIGNMENT = 128
+"""The widest vector of any target."""
+MESSAGE_BYTES = 1024
+DEFAULT_PREFIX = "tvmseg"
+NOT_FINITE = "the input holds NaN or infinity, or overflows float32; replace those values"
+
+
+class Status(IntEnum):
+    OK = 0
+    INPUT_NOT_FINITE = 1
+    WORKSPACE_MISALIGNED = 2
+    PROCESSOR_UNSUPPORTED = 3
+    BAD_POINTER = 4
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"bool|float(16|32|64)|u?int(8|16|32|64)", self.dtype):
+            raise TvmsegError(f"{self.name!r} has the type {self.dtype}; cast it to float32")
+        if min(self.shape, default=1) < 1:
+            raise TvmsegError(f"{self.name!r} has the empty shape {self.shape}; export it again")
+
+    @property
+    def elements(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def bytes(self) -> int:
+        return self.elements * np.dtype(self.dtype).itemsize
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]:
+        """The shape without a batch axis of one."""
+        return self.shape[1:] if len(self.shape) > 1 and self.shape[0] == 1 else self.shape
+
+
+@dataclass(frozen=True)
+class Interface:
+    input: TensorSpec
+    results: dict[str, TensorSpec]
+    """By entry point: `run` and, if the graph ends in a threshold, `scores`."""
+
+    @staticmethod
+    def of(source: TensorSpec, output: TensorSpec, scores: TensorSpec | None) -> "Interface":
+        return Interface(source, {"run": output} | ({"scores": scores} if scores else {}))
+
+
+def check_prefix(prefix: str) -> None:
+    # C keeps names with a leading or doubled underscore for itself.
+    is_name = isinstance(prefix, str) and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", prefix)
+    if not is_name or len(prefix) > 32:
+        raise TvmsegError(
+            f"the prefix {prefix!r} cannot start a C name; use a letter, then up to 31 letters, "
+            "digits and single underscores, as in front_lidar"
+        )
