@@ -1,0 +1,27 @@
+"""Runs a bundle with TVM's FFI alone: a few megabytes, and no compiler.
+
+pip install apache-tvm-ffi==0.1.14.post1 numpy
+python examples/tvm/with_ffi.py build/seg grid.npy mask.npy
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import tvm_ffi
+
+if len(sys.argv) != 4:
+    sys.exit("usage: with_ffi.py BUNDLE INPUT.npy OUTPUT.npy")
+bundle, input_file, output_file = map(Path, sys.argv[1:])
+
+manifest = json.loads((bundle / "manifest.json").read_text())
+(source,), (result,) = manifest["inputs"], manifest["outputs"]
+# Given a bare file name, the system's loader would search its own folders instead.
+module = tvm_ffi.load_module(str(bundle.absolute() / "model.so"))
+
+# Arrays are passed in place, so they must be row-major and have the exact type and shape.
+grid = np.array(np.load(input_file), np.float32, order="C", ndmin=len(source["shape"]))
+mask = np.empty(result["shape"], result["dtype"])
+module["run"](grid, mask)
+np.save(output_file, mask)

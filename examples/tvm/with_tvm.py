@@ -1,0 +1,26 @@
+"""Runs a bundle with TVM, where tvmseg is not installed.
+
+pip install apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.14.post1
+python examples/tvm/with_tvm.py build/seg grid.npy mask.npy
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import tvm
+
+if len(sys.argv) != 4:
+    sys.exit("usage: with_tvm.py BUNDLE INPUT.npy OUTPUT.npy")
+bundle, input_file, output_file = map(Path, sys.argv[1:])
+
+manifest = json.loads((bundle / "manifest.json").read_text())
+(source,), (result,) = manifest["inputs"], manifest["outputs"]
+module = tvm.runtime.load_module(str(bundle / "model.so"))
+
+# Shapes are exact, so a lone grid gets its batch axis.
+grid = tvm.runtime.tensor(np.array(np.load(input_file), np.float32, ndmin=len(source["shape"])))
+mask = tvm.runtime.empty(result["shape"], result["dtype"])
+module["run"](grid, mask)  # The caller owns the output, and may use it again.
+np.save(output_file, mask.numpy())
