@@ -7,11 +7,14 @@ from tvm_ffi import libinfo
 
 from tvmseg.compiler.c_interface import write_c
 from tvmseg.compiler.codegen import Code
+from tvmseg.compiler.helpers import with_private_helpers
+from tvmseg.compiler.loaders import loader_of
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.shared_library import link_shared_library
 from tvmseg.runtime.bundle import ARCHIVE
 from tvmseg.runtime.interface import Interface
 from tvmseg.runtime.manifest import Manifest
+from tvmseg.target import Target
 from tvmseg.toolchain import c_compiler, zig
 
 
@@ -20,16 +23,27 @@ def link(
 ) -> None:
     """Write the three files, among others, into `folder`."""
     (folder / "weights.bin").write_bytes(code.weights)
-    code.module.write_to_file(str(folder / "kernels.o"), "o")
+    kernels = folder / "kernels.o"
+    code.module.write_to_file(str(kernels), "o")
     digest = hashlib.sha256(code.weights)
-    digest.update((folder / "kernels.o").read_bytes() + manifest.model_dump_json().encode())
+    digest.update(kernels.read_bytes() + manifest.model_dump_json().encode())
     write_c(manifest, interface, machine, digest.hexdigest()[:8], folder)
 
-    flags = "-fPIC", "-ffreestanding", "-fno-stack-protector", "-fno-unwind-tables"
-    headers = "-I", libinfo.find_include_path(), "-I", libinfo.find_dlpack_include_path()
-    for name in ("model", "tvm_module"):
-        files = "-c", f"{name}.c", "-o", f"{name}.o"
-        zig(*c_compiler(machine.target), *flags, *headers, *files, folder=folder)
-    objects = ["model.o", "kernels.o"]
+    _compile("model", machine.target, folder)
+    _compile("tvm_module", machine.target, folder)
+    _compile("helpers", machine.target, folder, "-fvisibility=hidden", "-ffunction-sections")
+    helpers = (folder / "helpers.o").read_bytes()
+    kernels.write_bytes(with_private_helpers(kernels.read_bytes(), helpers))
+    objects = ["helpers.o", "model.o", "kernels.o"]
     zig("ar", "rcsD", ARCHIVE, *objects, folder=folder)
-    link_shared_library([*objects, "tvm_module.o"], machine.target, folder)
+    link_shared_library([*objects, "tvm_module.o"], machine.target, manifest.prefix, folder)
+
+
+def _compile(name: str, target: Target, folder: Path, *flags: str) -> None:
+    zig(
+        *(*c_compiler(target), *loader_of(target).c_flags, *flags),
+        *("-fPIC", "-ffreestanding", "-fno-stack-protector", "-fno-unwind-tables"),
+        *("-I", libinfo.find_include_path(), "-I", libinfo.find_dlpack_include_path()),
+        *("-c", f"{name}.c", "-o", f"{name}.o"),
+        folder=folder,
+    )

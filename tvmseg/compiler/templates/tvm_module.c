@@ -6,13 +6,16 @@
 
 void *malloc(size_t);
 void free(void *);
+/* A program without TVM may load the library too, for the functions of model.h. */
+#pragma weak TVMFFIErrorSetRaisedFromCStrParts
 
 #define FAILED -1
 #define RAISE(kind, ...) \
   raise_error(kind, (const char *[]){__VA_ARGS__}, sizeof((const char *[]){__VA_ARGS__}))
 
 static int raise_error(const char *kind, const char **parts, size_t bytes) {
-  TVMFFIErrorSetRaisedFromCStrParts(kind, parts, bytes / sizeof *parts);
+  if (TVMFFIErrorSetRaisedFromCStrParts)
+    TVMFFIErrorSetRaisedFromCStrParts(kind, parts, bytes / sizeof *parts);
   return FAILED;
 }
 
