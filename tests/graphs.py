@@ -13,6 +13,9 @@ from scipy import fft
 import tvmseg
 from tvmseg.runtime.devices import open_model
 
+SHARES = {"f32": 2e-5, "int8": 2e-2}
+"""The error that is allowed, of the largest score."""
+
 
 class Graph:
     """`graph.MatMul(x, array)` adds a node, with arrays as its constants, and names its output."""
@@ -68,15 +71,22 @@ class Case:
     def compile(self, folder, target="host", precision=None):
         return tvmseg.compile(self.save(folder), target, precision, folder / "bundle")
 
-    def check(self, bundle, inputs=None, tolerance=None):
+    def check(self, bundle, inputs=None, tolerance=None, device=None):
         """Execute the bundle, and hold its scores and masks against the reference."""
         inputs = self.inputs() if inputs is None else inputs
-        model, expected = open_model(bundle), self.scores(inputs)
-        share = tolerance or {"f32": 2e-5, "int8": 2e-2}[bundle.manifest.precision]
-        allowed = share * np.abs(expected).max()
-        np.testing.assert_allclose(model.scores(inputs), expected, rtol=0, atol=allowed)
-        clear = np.abs(expected - self.threshold) > allowed
-        np.testing.assert_array_equal(model(inputs)[clear], (expected > self.threshold)[clear])
+        expected, share = self.scores(inputs), tolerance or SHARES[bundle.manifest.precision]
+        with open_model(bundle, device) as model:
+            allowed = share * np.abs(expected).max()
+            np.testing.assert_allclose(model.scores(inputs), expected, rtol=0, atol=allowed)
+            self.check_masks(model(inputs), inputs, tolerance=share)
+
+    def check_masks(self, masks, inputs, precision="f32", tolerance=None):
+        """Only a cell whose score is within rounding of the threshold may differ."""
+        scores = self.scores(inputs)
+        allowed = (tolerance or SHARES[precision]) * np.abs(scores).max()
+        clear = np.abs(scores - self.threshold) > allowed
+        expected = scores > self.threshold
+        np.testing.assert_array_equal(np.reshape(masks, scores.shape)[clear], expected[clear])
 
 
 def dct(length):

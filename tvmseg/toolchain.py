@@ -9,6 +9,12 @@ from tvmseg.errors import TvmsegError, first_line
 from tvmseg.files import cache_folder
 from tvmseg.target import Target
 
+PLAINEST = {
+    # The first Raspberry Pi's core, so that even it gets a message and not a trap.
+    "armv7": ("arm-linux-musleabihf", "arm1176jzf_s"),
+    "hexagon": ("hexagon-linux-musl", "hexagonv66"),
+}
+
 
 def zig(*arguments: str, folder: Path) -> None:
     """Run a Zig tool in `folder`. Arguments name files within it, so no user's path is parsed."""
@@ -34,7 +40,7 @@ def c_compiler(target: Target) -> list[str]:
 
     Zig builds its C library once for each such choice, which takes about a minute.
     """
-    if target.triple.endswith("hf"):
-        # The first Raspberry Pi's core, so that even it gets a message and not a trap.
-        return ["cc", "-target", "arm-linux-musleabihf", "-mcpu=arm1176jzf_s", "-O2", "-g0"]
-    return ["cc", "-target", f"{target.architecture}-linux-musl", "-mcpu=baseline", "-O2", "-g0"]
+    triple, cpu = PLAINEST.get(
+        target.architecture, (f"{target.architecture}-linux-musl", "baseline")
+    )
+    return ["cc", "-target", triple, f"-mcpu={cpu}", "-O2", "-g0"]

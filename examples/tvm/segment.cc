@@ -13,26 +13,21 @@
    Both files are raw and row-major, as NumPy's `tofile` writes them. */
 
 #include <tvm/ffi/container/tensor.h>
+#include <tvm/ffi/dtype.h>
 #include <tvm/ffi/extra/module.h>
 
 #include <fstream>
 #include <iostream>
 #include <string>
-#include <type_traits>
 #include <vector>
 
 #include "model.h"  // For the shapes alone: the code comes from model.so.
 
 namespace ffi = tvm::ffi;
 
-constexpr DLDataType kFloat32{kDLFloat, 32, 1};
-constexpr DLDataType kBool{kDLBool, 8, 1};
-// The output is a mask, or float32 where the graph has no threshold.
-constexpr DLDataType kOutputType = std::is_same_v<TVMSEG_OUTPUT_TYPE, float> ? kFloat32 : kBool;
-
 // Describes memory that the caller owns. Without strides, a tensor is row-major.
-DLTensor View(void* data, int32_t rank, int64_t* shape, DLDataType type) {
-  return {data, {kDLCPU, 0}, rank, type, shape, nullptr, 0};
+DLTensor View(void* data, int32_t rank, int64_t* shape, const char* type) {
+  return {data, {kDLCPU, 0}, rank, ffi::StringToDLDataType(type), shape, nullptr, 0};
 }
 
 int Fail(const std::string& message) {
@@ -53,8 +48,8 @@ int main(int argc, char** argv) {
   }
 
   int64_t input_shape[] = TVMSEG_INPUT_SHAPE, output_shape[] = TVMSEG_OUTPUT_SHAPE;
-  DLTensor input = View(grid.data(), TVMSEG_INPUT_RANK, input_shape, kFloat32);
-  DLTensor output = View(mask.data(), TVMSEG_OUTPUT_RANK, output_shape, kOutputType);
+  DLTensor input = View(grid.data(), TVMSEG_INPUT_RANK, input_shape, TVMSEG_INPUT_DTYPE);
+  DLTensor output = View(mask.data(), TVMSEG_OUTPUT_RANK, output_shape, TVMSEG_OUTPUT_DTYPE);
   try {
     ffi::Module module = ffi::Module::LoadFromFile(bundle + "/model.so");
     ffi::Function run = module->GetFunction("run").value();

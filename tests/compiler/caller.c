@@ -28,6 +28,10 @@ int main(void) {
   memset(mask, PAINT, sizeof mask);
   memset(workspace, 0xFF, sizeof workspace); /* NaN, if anything reads it before writing. */
   if (tvmseg_run(input + 1, mask + 1, workspace + 1) != TVMSEG_WORKSPACE_MISALIGNED) return 11;
+  if (tvmseg_run(NULL, mask, workspace) != TVMSEG_BAD_POINTER) return 15;
+  if (tvmseg_run(input, mask, NULL) != TVMSEG_BAD_POINTER) return 16;
+  if (tvmseg_run(input, workspace + 1, workspace) != TVMSEG_BAD_POINTER) return 17;
+  if (tvmseg_scores(input + 1, input, workspace) != TVMSEG_BAD_POINTER) return 18;
 
   paint_stack();
   if (tvmseg_run(input + 1, mask + 1, workspace) != TVMSEG_OK) return 12;

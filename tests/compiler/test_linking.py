@@ -44,10 +44,7 @@ def test_a_c_program_gets_the_mask_within_the_promised_memory(target, full_size,
     assert done.returncode == 0, done.stderr
     assert 0 < int(done.stderr) < 8 * 1024
     assert bundle.manifest.workspace_bytes < (256 - 8) * 1024
-    scores = full_size.scores(tensor).ravel()
-    clear = np.abs(scores - full_size.threshold) > 0.02 * np.abs(scores).max()
-    mask = np.frombuffer(done.stdout, np.uint8)
-    np.testing.assert_array_equal(mask[clear], (scores > full_size.threshold)[clear])
+    full_size.check_masks(np.frombuffer(done.stdout, np.uint8), tensor, bundle.manifest.precision)
 
 
 @pytest.mark.parametrize("target", ["x86-avx512", "android", "cortex-a7", "hexagon"])

@@ -181,7 +181,6 @@ def test_a_program_without_tvm_can_bind_every_symbol_at_once(small_bundle):
     subprocess.run([sys.executable, "-c", script, small_bundle.folder / "model.so"], check=True)
 
 
-@pytest.mark.xfail(strict=True, reason="targets/android.toml lacks the feature +reserve-x18")
 def test_android_code_leaves_the_shadow_call_stack_alone(bundle_of, tmp_path):
     bundle = bundle_of("android", None)
     (tmp_path / "x18.c").write_text("""

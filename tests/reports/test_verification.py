@@ -8,7 +8,7 @@ from onnx import numpy_helper
 
 import tvmseg
 from tvmseg import TvmsegError
-from tvmseg.runtime.bundle import ARCHIVE, LIBRARY, SOURCE, seal
+from tvmseg.runtime.bundle import ARCHIVE, HEADER, LIBRARY, SOURCE, seal
 from tvmseg.target import BUILT_IN
 
 
@@ -34,7 +34,7 @@ def test_it_passes_a_right_bundle_and_catches_one_wrong_weight(target, place, sm
     weights.CopyFrom(numpy_helper.from_array(values, weights.name))
     onnx.save(model, tmp_path / "wrong.onnx")
     wrong = tvmseg.compile(tmp_path / "wrong.onnx", target, out=tmp_path / "wrong")
-    for name in (LIBRARY, ARCHIVE):
+    for name in (LIBRARY, ARCHIVE, HEADER):
         shutil.copy(wrong.folder / name, bundle.folder)
     with pytest.raises(TvmsegError, match="has changed"):
         tvmseg.verify(bundle.folder)

@@ -7,7 +7,7 @@ import pytest
 import tvmseg
 from tvmseg import TvmsegError
 from tvmseg.compiler.passes import skip_zeros
-from tvmseg.runtime.bundle import CONTENTS, MANIFEST
+from tvmseg.runtime.bundle import CONTENTS, MANIFEST, Bundle
 
 
 @pytest.fixture
@@ -48,17 +48,30 @@ def test_a_failed_compile_leaves_the_old_bundle_and_makes_no_new_one(folder, sma
     assert list(folder.parent.iterdir()) == [folder]
 
 
-def test_a_cut_library_is_refused_before_it_is_loaded(folder):
-    (folder / "model.so").write_bytes((folder / "model.so").read_bytes()[:5000])
-    with pytest.raises(TvmsegError, match=r"model\.so is missing or has changed"):
-        tvmseg.load(folder)
+@pytest.mark.parametrize("name", CONTENTS)
+def test_a_cut_altered_or_missing_file_is_refused_before_code_is_loaded(name, folder):
+    whole = (folder / name).read_bytes()
+    for content in (
+        whole[: len(whole) // 2],
+        whole[:99] + bytes([whole[99] ^ 1]) + whole[100:],
+        b"",
+    ):
+        (folder / name).write_bytes(content) if content else (folder / name).unlink()
+        with pytest.raises(TvmsegError, match=f"{name} is missing or has changed"):
+            tvmseg.load(folder)
+
+
+def test_a_manifest_that_an_editor_laid_out_anew_is_the_same(folder, small_bundle):
+    text = json.dumps(json.loads((folder / MANIFEST).read_text()), indent="\t", sort_keys=True)
+    (folder / MANIFEST).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert Bundle.open(folder).manifest == small_bundle.manifest
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda fields: json.dumps(fields | {"format": 2}), "newer bundle format 2"),
-        (lambda fields: json.dumps(fields | {"inputs": []}), "does not match its checksum"),
+        (lambda fields: json.dumps(fields | {"workspace_bytes": 1}), "does not match its checksum"),
         (lambda fields: json.dumps(fields)[:100], "damaged"),
         (lambda fields: "[]", "damaged"),
     ],

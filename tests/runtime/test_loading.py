@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -73,10 +75,35 @@ def test_a_result_is_not_overwritten_by_the_next_call(segment, small):
     np.testing.assert_array_equal(mask, kept)
 
 
-def test_threads_can_share_a_model(segment, small):
-    tensors = small.inputs(200)
-    with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_array_equal(list(pool.map(segment, tensors)), segment(tensors))
+def test_eight_threads_can_share_a_model(segment, small):
+    tensors = small.inputs(2000)
+    with ThreadPoolExecutor(8) as pool:
+        masks = np.concatenate(list(pool.map(segment, np.split(tensors, 40))))
+        small.check_masks(masks, tensors)
+        np.testing.assert_array_equal(list(pool.map(segment, tensors)), masks)
+
+
+GROWTH = """
+import os, resource, sys, numpy, tvmseg
+def peak(calls, loads):
+    for _ in range(loads):
+        segment = tvmseg.load(sys.argv[1])
+    for _ in range(calls):
+        segment(grid)
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+grid = numpy.ones((8, 8), numpy.float32)
+before, files = peak(1000, 100), len(os.listdir("/proc/self/fd"))
+print(peak(1_000_000, 300) - before, len(os.listdir("/proc/self/fd")) - files)
+print(*{"pydantic", "rich", "torch", "tvm", "tvm_ffi", "onnx"} & set(sys.modules))
+"""
+
+
+def test_a_million_calls_do_not_grow_memory_and_need_only_numpy(tmp_path):
+    bundle = segmenter((8, 8), c=4).compile(tmp_path)
+    printed = subprocess.check_output([sys.executable, "-c", GROWTH, bundle.folder], text=True)
+    grown_bytes, open_files, *imported = printed.split()
+    assert int(grown_bytes) < 1_000_000
+    assert (open_files, imported) == ("0", [])
 
 
 def test_compiling_again_into_one_folder_loads_the_new_code(tmp_path):

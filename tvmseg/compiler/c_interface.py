@@ -68,6 +68,7 @@ def _constants(manifest: Manifest, interface: Interface) -> list[dict[str, objec
         facts = {
             "NAME": c_string(tensor.name),
             "TYPE": c_type(tensor),
+            "DTYPE": c_string(tensor.dtype),
             "RANK": len(tensor.shape),
             "SHAPE": c_shape(tensor),
             "ELEMENTS": tensor.elements,

@@ -29,14 +29,16 @@ def link(
     digest.update(kernels.read_bytes() + manifest.model_dump_json().encode())
     write_c(manifest, interface, machine, digest.hexdigest()[:8], folder)
 
-    _compile("model", machine.target, folder)
-    _compile("tvm_module", machine.target, folder)
+    callers = loader_of(machine.target).callers
+    for name in ("model", *callers):
+        _compile(name, machine.target, folder)
     _compile("helpers", machine.target, folder, "-fvisibility=hidden", "-ffunction-sections")
     helpers = (folder / "helpers.o").read_bytes()
     kernels.write_bytes(with_private_helpers(kernels.read_bytes(), helpers))
     objects = ["helpers.o", "model.o", "kernels.o"]
     zig("ar", "rcsD", ARCHIVE, *objects, folder=folder)
-    link_shared_library([*objects, "tvm_module.o"], machine.target, manifest.prefix, folder)
+    objects += [f"{name}.o" for name in callers]
+    link_shared_library(objects, machine.target, manifest.prefix, folder)
 
 
 def _compile(name: str, target: Target, folder: Path, *flags: str) -> None:

@@ -8,6 +8,8 @@ from tvmseg.target import Target
 
 @dataclass(frozen=True)
 class Loader:
+    callers: tuple[str, ...] = ("tvm_module",)
+    """The templates whose entry points it has, beside those of model.h."""
     needed: tuple[str, ...] = ()
     """The libraries in which it must be told to look for imports."""
     c_flags: tuple[str, ...] = ()
@@ -19,7 +21,7 @@ class Loader:
 DT_HEXAGON_VER = 0x70000001
 
 # musl's loader takes these names to mean its own library.
-LINUX = Loader(needed=("libm.so.6", "libc.so.6"))
+LINUX = Loader(callers=("tvm_module", "python_entry"), needed=("libm.so.6", "libc.so.6"))
 
 ANDROID = Loader(
     # Bionic does not search a library merely because the process has loaded it.
@@ -33,7 +35,7 @@ ANDROID = Loader(
 def _dsp(target: Target) -> Loader:
     """The loader in Qualcomm's FastRPC shell, given what the Hexagon SDK's linker would give it."""
     return Loader(
-        # Zig's plainest Hexagon is v68, and the library is marked with its newest part's version.
+        # The library is marked with its newest part's version.
         c_flags=(f"-mcpu={target.cpu}",),
         link_flags=(
             # It protects whole pages: one segment of code and constants, then one of data.

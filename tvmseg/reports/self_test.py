@@ -53,7 +53,7 @@ def selftest(
     tensors = np.stack([s.tensor.reshape(source.shape) for s in islice(inputs.samples, VECTORS)])
     with whole_file(program) as staged, tempfile.TemporaryDirectory() as folder:
         _write_vectors(tensors.astype(np.float32), _expect(bundle, tensors), Path(folder))
-        shutil.copy(link_program("self_test", bundle, Path(folder), "-s"), staged)
+        shutil.copy(link_program("self_test", bundle, Path(folder)), staged)
     name, size = bundle.manifest.target.name, program.stat().st_size
     return SelfTest(program, name, inputs.description, len(tensors), size)
 

@@ -71,4 +71,4 @@ def _as_float32(tensor: ArrayLike) -> np.ndarray:
         raise TvmsegError(
             f"the input is not an array of real numbers ({first_line(error)}); convert it first"
         ) from error
-    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
+    return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])

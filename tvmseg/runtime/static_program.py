@@ -11,15 +11,15 @@ from tvmseg.toolchain import c_compiler, zig
 PROGRAMS = Path(__file__).with_name("programs")
 
 
-def link_program(name: str, bundle: Bundle, folder: Path, *flags: str) -> Path:
+def link_program(name: str, bundle: Bundle, folder: Path) -> Path:
     """Build `programs/<name>.c` in `folder`."""
     target = bundle.manifest.target
     for each in (ARCHIVE, HEADER):
         (folder / each).write_bytes(bundle.read(each))
-    for each in (f"{name}.c", "calling.h"):
+    for each in (f"{name}.c", "calling.h", "no_debug.ld"):
         shutil.copyfile(PROGRAMS / each, folder / each)
     write_entries(bundle.interface, bundle.manifest.prefix, folder)
     with working(f"Linking for {target.architecture} (about a minute the first time)"):
         files = f"{name}.c", ARCHIVE, "-lm", "-o", name
-        zig(*c_compiler(target), "-static", *flags, *files, folder=folder)
+        zig(*c_compiler(target), "-static", "-Wl,-T,no_debug.ld", *files, folder=folder)
     return folder / name

@@ -24,7 +24,7 @@ class PipedModel(Model):
         self._channel.close()
 
     def _execute(self, entry: str, inputs: np.ndarray, outputs: np.ndarray) -> None:
-        result, statuses = self.results[entry], set()
+        result, statuses = self.results[entry], set[int]()
         with self._request([*self.results].index(entry), inputs) as channel:
             for number in range(len(inputs)):
                 answer = channel.receive(
