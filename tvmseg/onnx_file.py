@@ -16,7 +16,7 @@ MAX_ELEMENTS = 1 << 24
 
 
 def read_model(path: str | Path) -> onnx.ModelProto:
-    """The model with its external data inside, one float32 input, one output and static shapes."""
+    """The model with its external data inside, one float32 input and static shapes."""
     path = Path(path)
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -63,8 +63,8 @@ def _fix_batch_size(model: onnx.ModelProto) -> None:
 
 def _interface_problem(model: onnx.ModelProto) -> str | None:
     inputs, outputs = inputs_of(model), model.graph.output
-    if len(inputs) != 1 or len(outputs) != 1:
-        return f"has {len(inputs)} inputs and {len(outputs)} outputs; export it with one of each"
+    if len(inputs) != 1 or not outputs:
+        return f"has {len(inputs)} inputs and {len(outputs)} outputs; export it with one input"
     if inputs[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
         return "does not take float32; export it with a float32 input"
     if min(declared_shape(inputs[0]), default=0) < 1:

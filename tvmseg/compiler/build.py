@@ -7,7 +7,8 @@ import tvm
 
 from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
-from tvmseg.compiler.importer import import_onnx, with_entry_points
+from tvmseg.compiler.entry_points import with_entry_points
+from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.indexing import check_indices_are_constant
 from tvmseg.compiler.instruction_sets import with_all_flags
 from tvmseg.compiler.linking import link

@@ -13,7 +13,6 @@ from tvm.relax.frontend.onnx import from_onnx
 from tvmseg.compiler.native_output import captured_warnings
 from tvmseg.compiler.onnx_constants import fold_onnx_constants
 from tvmseg.compiler.rewriting import bindings, has_static_shape
-from tvmseg.compiler.threshold import match_threshold
 from tvmseg.errors import TvmsegError, first_line
 
 
@@ -42,20 +41,3 @@ def _import_quietly(model: onnx.ModelProto) -> tvm.IRModule:
         # The importer's unfinished function warns as it is freed.
         gc.collect()
     raise TvmsegError(f"TVM cannot import the model ({reason}); export it with other operators")
-
-
-def with_entry_points(module: tvm.IRModule) -> tvm.IRModule:
-    """Rename `main` to `run`, and add `scores` if it ends in a threshold."""
-    main = relax.transform.CanonicalizeBindings()(module)["main"]
-    functions = {symbol: f for symbol, f in module.functions_items() if symbol.name_hint != "main"}
-    entries = {"run": main}
-    steps = list(bindings(main))
-    returns_last_step = steps and steps[-1].var.same_as(main.body.body)
-    if returns_last_step and (threshold := match_threshold(steps[-1].value)):
-        scores = relax.Var("scores", threshold.scores.ty)
-        block = relax.DataflowBlock([*steps[:-1], relax.VarBinding(scores, threshold.scores)])
-        function = relax.Function(main.params, relax.SeqExpr([block], scores), scores.ty)
-        entries["scores"] = relax.utils.copy_with_new_vars(function)
-    for name, function in entries.items():
-        functions[tvm.ir.GlobalVar(name)] = function.with_attr("global_symbol", name)
-    return tvm.IRModule(functions)
