@@ -13,6 +13,8 @@ from tvmseg.runtime.interface import TensorSpec
 MAX_FILE_BYTES = 1 << 30
 MAX_ELEMENTS = 1 << 24
 """In any one tensor that the model computes."""
+TOO_LARGE = f"has a tensor of over {MAX_ELEMENTS:,} elements; use a smaller grid or batch"
+ONNX_DOMAINS = "", "ai.onnx"
 
 
 def read_model(path: str | Path) -> onnx.ModelProto:
@@ -54,6 +56,17 @@ def declared_shape(value: onnx.ValueInfoProto) -> tuple[int, ...]:
     return tuple(axis.dim_value for axis in value.type.tensor_type.shape.dim)
 
 
+def opset_of(model: onnx.ModelProto) -> int:
+    versions = (each.version for each in model.opset_import if each.domain in ONNX_DOMAINS)
+    return next(versions, onnx.defs.onnx_opset_version())
+
+
+def quoted(text: str | bytes, limit: int = 120) -> str:
+    """A name from the file, fit for a message of one line. Protobuf gives bad UTF-8 as bytes."""
+    text = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return repr(text if len(text) <= limit else f"{text[:limit]}...")
+
+
 def _fix_batch_size(model: onnx.ModelProto) -> None:
     for value in inputs_of(model):
         axes = value.type.tensor_type.shape.dim
@@ -72,7 +85,7 @@ def _interface_problem(model: onnx.ModelProto) -> str | None:
     weights = {tensor.name for tensor in model.graph.initializer}
     for value in (*inputs, *model.graph.value_info, *outputs):
         if value.name not in weights and prod(declared_shape(value)) > MAX_ELEMENTS:
-            return f"has a tensor of over {MAX_ELEMENTS:,} elements; use a smaller grid or batch"
+            return TOO_LARGE
     return None
 
 
