@@ -16,12 +16,12 @@ if len(sys.argv) != 4:
 bundle, input_file, output_file = map(Path, sys.argv[1:])
 
 manifest = json.loads((bundle / "manifest.json").read_text())
-(source,), (result,) = manifest["inputs"], manifest["outputs"]
+(source,), results = manifest["inputs"], manifest["outputs"]
 # Given a bare file name, the system's loader would search its own folders instead.
 module = tvm_ffi.load_module(str(bundle.absolute() / "model.so"))
 
 # Arrays are passed in place, so they must be row-major and have the exact type and shape.
 grid = np.array(np.load(input_file), np.float32, order="C", ndmin=len(source["shape"]))
-mask = np.empty(result["shape"], result["dtype"])
-module["run"](grid, mask)
-np.save(output_file, mask)
+outputs = [np.empty(result["shape"], result["dtype"]) for result in results]
+module["run"](grid, *outputs)
+np.save(output_file, outputs[manifest.get("main_output", 0)])

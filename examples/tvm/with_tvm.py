@@ -16,11 +16,11 @@ if len(sys.argv) != 4:
 bundle, input_file, output_file = map(Path, sys.argv[1:])
 
 manifest = json.loads((bundle / "manifest.json").read_text())
-(source,), (result,) = manifest["inputs"], manifest["outputs"]
+(source,), results = manifest["inputs"], manifest["outputs"]
 module = tvm.runtime.load_module(str(bundle / "model.so"))
 
 # Shapes are exact, so a lone grid gets its batch axis.
 grid = tvm.runtime.tensor(np.array(np.load(input_file), np.float32, ndmin=len(source["shape"])))
-mask = tvm.runtime.empty(result["shape"], result["dtype"])
-module["run"](grid, mask)  # The caller owns the output, and may use it again.
-np.save(output_file, mask.numpy())
+outputs = [tvm.runtime.empty(result["shape"], result["dtype"]) for result in results]
+module["run"](grid, *outputs)  # The caller owns the outputs, and may use them again.
+np.save(output_file, outputs[manifest.get("main_output", 0)].numpy())

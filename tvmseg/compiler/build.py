@@ -7,23 +7,21 @@ import tvm
 
 from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
-from tvmseg.compiler.entry_points import with_entry_points
+from tvmseg.compiler.entry_points import main_output, with_entry_points
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.indexing import check_indices_are_constant
 from tvmseg.compiler.instruction_sets import with_all_flags
 from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
-from tvmseg.compiler.ops import dtype_of, shape_of
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
 from tvmseg.compiler.recognition import recognise
 from tvmseg.compiler.rewriting import bindings
-from tvmseg.compiler.threshold import match_threshold
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
 from tvmseg.runtime.build_log import BuildLog
 from tvmseg.runtime.bundle import BUILD_LOG, SOURCE, Bundle, new_bundle, seal
-from tvmseg.runtime.interface import Interface, TensorSpec
+from tvmseg.runtime.interface import MAX_OUTPUTS, Interface, TensorSpec
 from tvmseg.runtime.manifest import Manifest
 
 
@@ -47,6 +45,11 @@ def build_bundle(
 def _build(
     model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None, prefix: str
 ) -> None:
+    names = [output.name for output in model.graph.output]
+    if len(names) > MAX_OUTPUTS:
+        raise TvmsegError(
+            f"the model has {len(names)} outputs; export it with at most {MAX_OUTPUTS}"
+        )
     imported = import_onnx(model)
     method = recognise(imported)
     kept = len(method.forward.positions) if method else None
@@ -56,11 +59,9 @@ def _build(
 
     module = with_entry_points(imported)
     source = input_spec(model)
-    results = {"run": _spec(model.graph.output[0].name, module["run"].body)}
-    threshold = None
-    if "scores" in module:
-        results["scores"] = _spec("scores", module["scores"].body)
-        threshold = match_threshold([*bindings(module["run"])][-1].value)
+    outputs = _specs(names, module["run"])
+    main, threshold = main_output(module["run"])
+    scores = _specs(["scores"], module["scores"])[0] if threshold else None
 
     passes = [measure_pass("Import", module)]
 
@@ -78,31 +79,38 @@ def _build(
 
     log = BuildLog(passes=passes, kernels=measure_kernels(module))
     (folder / BUILD_LOG).write_text(log.model_dump_json())
-    (folder / SOURCE).write_bytes(_declaring(model, results["run"]).SerializeToString())
+    (folder / SOURCE).write_bytes(_declaring(model, outputs).SerializeToString())
     manifest = Manifest(
         target=with_all_flags(machine),
         precision=machine.precision,
         inputs=[source],
-        outputs=[results["run"]],
-        scores=results.get("scores"),
+        outputs=outputs,
+        main_output=main,
+        scores=scores,
         threshold=threshold.value if threshold else None,
         c=kept,
         prefix=prefix,
         weight_bytes=len(code.weights),
         workspace_bytes=code.workspace_bytes,
     )
-    link(code, machine, manifest, Interface(source, results), folder)
+    link(code, machine, manifest, Interface.of(source, outputs, scores, main), folder)
     seal(folder, manifest)
 
 
-def _declaring(model: onnx.ModelProto, output: TensorSpec) -> onnx.ModelProto:
-    """The model with its output's shape filled in, which ONNX's own inference may leave open."""
-    declared = model.graph.output[0].type
-    declared.CopyFrom(
-        onnx.helper.make_tensor_type_proto(declared.tensor_type.elem_type, output.shape)
-    )
+def _declaring(model: onnx.ModelProto, outputs: list[TensorSpec]) -> onnx.ModelProto:
+    """The model with its outputs' shapes filled in, which ONNX's own inference may leave open."""
+    for declared, output in zip(model.graph.output, outputs, strict=True):
+        element = declared.type.tensor_type.elem_type
+        declared.type.CopyFrom(onnx.helper.make_tensor_type_proto(element, output.shape))
     return model
 
 
-def _spec(name: str, tensor: tvm.relax.Expr) -> TensorSpec:
-    return TensorSpec(name, shape_of(tensor), dtype_of(tensor))
+def _specs(names: list[str], function: tvm.relax.Function) -> list[TensorSpec]:
+    result = function.body.ty
+    types = result.fields if isinstance(result, tvm.relax.TupleType) else [result]
+    specs = []
+    for name, tensor in zip(names, types, strict=True):
+        if not isinstance(tensor, tvm.relax.TensorType):
+            raise TvmsegError(f"the output {name!r} is not a tensor; export the model without it")
+        specs.append(TensorSpec(name, tuple(map(int, tensor.shape)), str(tensor.dtype)))
+    return specs

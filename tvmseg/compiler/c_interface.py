@@ -25,8 +25,8 @@ def write_c(
 ) -> None:
     prefix, macro = manifest.prefix, manifest.prefix.upper()
     declarations, aliases, entries = [], [], []
-    for entry, result in interface.results.items():
-        name, tensors = f"{prefix}_{entry}", {"input": interface.input, "output": result}
+    for entry in interface.results:
+        name, tensors = f"{prefix}_{entry}", interface.arguments(entry)
         parameters = "const " + ", ".join(f"{c_type(t)} *{label}" for label, t in tensors.items())
         spans = ", ".join(f"SPAN({label}, {tensor.bytes})" for label, tensor in tensors.items())
         declarations.append(f"int {name}({parameters}, void *workspace);")
@@ -63,8 +63,8 @@ def _constants(manifest: Manifest, interface: Interface) -> list[dict[str, objec
     if manifest.threshold is not None and isfinite(manifest.threshold):
         general["THRESHOLD"] = f"({manifest.threshold:.9e}f)"
     groups = [general]
-    for entry, tensor in {"input": interface.input, **interface.results}.items():
-        label = "OUTPUT" if entry == "run" else entry.upper()
+    tensors = interface.arguments("run") | ({"scores": manifest.scores} if manifest.scores else {})
+    for label, tensor in tensors.items():
         facts = {
             "NAME": c_string(tensor.name),
             "TYPE": c_type(tensor),
@@ -75,5 +75,5 @@ def _constants(manifest: Manifest, interface: Interface) -> list[dict[str, objec
             "BYTES": tensor.bytes,
             "ALIGNMENT": np.dtype(tensor.dtype).itemsize,
         }
-        groups.append({f"{label}_{key}": value for key, value in facts.items()})
+        groups.append({f"{label.upper()}_{key}": value for key, value in facts.items()})
     return groups

@@ -11,13 +11,11 @@ from tvmseg.compiler.lowering import lower_kernel
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.memory import Place, Plan, Weights, plan_memory
 
-POINTERS = "input", "output", "status", "workspace", "weights"
-
 
 @dataclass(frozen=True)
 class Code:
     module: tvm.runtime.Module
-    """For each entry point, `void <prefix>_<name>_kernels` of the POINTERS."""
+    """Each entry point's `<prefix>_<name>_kernels(input, outputs…, status, workspace, weights)`."""
     weights: bytes
     workspace_bytes: int
 
@@ -55,7 +53,8 @@ def generate_code(module: tvm.IRModule, machine: Machine, prefix: str) -> Code:
 def _entry_point(symbol: str, plan: Plan, locals_place: Place) -> tirx.PrimFunc:
     with IRBuilder() as builder, T.prim_func(s_tir=True):
         T.func_attr({"global_symbol": symbol})
-        bases = {base: T.arg(base, T.handle()) for base in POINTERS}
+        pointers = "input", *plan.results, "status", "workspace", "weights"
+        bases = {base: T.arg(base, T.handle()) for base in pointers}
 
         def address(place: Place) -> tirx.Expr:
             return tirx.handle_add_byte_offset(bases[place.base], place.offset)
@@ -63,9 +62,10 @@ def _entry_point(symbol: str, plan: Plan, locals_place: Place) -> tirx.PrimFunc:
         for call in plan.calls:
             addresses = [address(place) for place in (*call.places, locals_place)]
             T.evaluate(tvm.ir.Call(call.kernel, addresses, ret_ty="int32"))
-        if plan.result.base != "output":
-            source = T.decl_buffer((plan.result.size,), "uint8", data=address(plan.result))
-            output = T.decl_buffer((plan.result.size,), "uint8", data=bases["output"])
-            with T.serial(plan.result.size) as byte:
-                T.buffer_store(output, source[byte], [byte])
+        for label, result in plan.results.items():
+            if result.base != label:
+                source = T.decl_buffer((result.size,), "uint8", data=address(result))
+                output = T.decl_buffer((result.size,), "uint8", data=bases[label])
+                with T.serial(result.size) as byte:
+                    T.buffer_store(output, source[byte], [byte])
     return builder.get()

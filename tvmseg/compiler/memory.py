@@ -1,5 +1,6 @@
 """Places every tensor of a lowered function: in the caller's memory, weights or workspace."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
 
@@ -11,7 +12,7 @@ from tvmseg.compiler.machine import round_up
 from tvmseg.compiler.ops import array_of, operator_name
 from tvmseg.compiler.rewriting import bindings
 from tvmseg.errors import TvmsegError
-from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT
+from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT, output_labels
 
 ALIGNMENT = WORKSPACE_ALIGNMENT
 """Of the weights, the workspace and every tensor in them."""
@@ -26,6 +27,10 @@ class Place:
     offset: int = 0
 
 
+Places = Place | Sequence["Places"]
+"""Of a tensor, or of a tuple."""
+
+
 @dataclass(frozen=True)
 class KernelCall:
     kernel: tvm.ir.GlobalVar
@@ -35,8 +40,8 @@ class KernelCall:
 @dataclass(frozen=True)
 class Plan:
     calls: list[KernelCall]
-    result: Place
-    """Where the result ends up: not the output, if the function only passes a tensor on."""
+    results: dict[str, Place]
+    """Where each output ends up: not in its own pointer, if no kernel makes it for that alone."""
     workspace_bytes: int
 
 
@@ -60,20 +65,22 @@ def tensor_bytes(tensor: relax.TensorType) -> int:
 
 
 def plan_memory(function: relax.Function, weights: Weights) -> Plan:
-    """Plan a function of one input that returns its result and a status."""
+    """Plan a function of one input that returns its result, or a tuple of them, and a status."""
     (source,) = function.params
-    known: dict[relax.Var, Place | list[Place]] = {source: Place("input", tensor_bytes(source.ty))}
+    known: dict[relax.Var, Places] = {source: Place("input", tensor_bytes(source.ty))}
     calls = []
 
-    def find(expr: relax.Expr) -> Place | list[Place]:
+    def find(expr: relax.Expr) -> Places:
         if (constant := array_of(expr)) is not None:
             return weights.place(constant)
         if isinstance(expr, relax.Var):
             return known[expr]
         if isinstance(expr, relax.Tuple):
-            return [one(item) for item in expr.fields]
+            return [find(item) for item in expr.fields]
         if isinstance(expr, relax.TupleGetItem):
-            return several(expr.tuple_value)[expr.index]
+            items = find(expr.tuple_value)
+            assert not isinstance(items, Place)
+            return items[expr.index]
         if operator_name(expr) == "relax.reshape":
             return find(expr.args[0])
         if operator_name(expr) != "relax.call_tir":
@@ -84,26 +91,22 @@ def plan_memory(function: relax.Function, weights: Weights) -> Plan:
         is_tuple = isinstance(expr.ty, relax.TupleType)
         types = expr.ty.fields if is_tuple else [expr.ty]
         outputs = [Place("workspace", tensor_bytes(tensor)) for tensor in types]
-        calls.append(KernelCall(expr.args[0], several(expr.args[1]) + outputs))
+        calls.append(KernelCall(expr.args[0], _flat(find(expr.args[1])) + outputs))
         return outputs if is_tuple else outputs[0]
-
-    def one(expr: relax.Expr) -> Place:
-        place = find(expr)
-        assert isinstance(place, Place)
-        return place
-
-    def several(expr: relax.Expr) -> list[Place]:
-        places = find(expr)
-        assert isinstance(places, list)
-        return places
 
     for binding in bindings(function):
         known[binding.var] = find(binding.value)
-    result, status = several(function.body.body)
-    if result.base == "workspace":
-        result.base = "output"
+    *places, status = _flat(find(function.body.body))
+    results = dict(zip(output_labels(len(places)), places, strict=True))
+    for label, place in results.items():
+        if place.base == "workspace":
+            place.base = label
     status.base = "status"
-    return Plan(calls, result, _share_workspace([call.places for call in calls]))
+    return Plan(calls, results, _share_workspace([call.places for call in calls]))
+
+
+def _flat(places: Places) -> list[Place]:
+    return [places] if isinstance(places, Place) else [p for item in places for p in _flat(item)]
 
 
 def _share_workspace(uses: list[list[Place]]) -> int:

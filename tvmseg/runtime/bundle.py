@@ -56,8 +56,9 @@ class Bundle:
         def spec(tensor: dict[str, Any]) -> TensorSpec:
             return TensorSpec(tensor["name"], tuple(tensor["shape"]), tensor["dtype"])
 
-        source, output, scores = (self.fields[key] for key in ("inputs", "outputs", "scores"))
-        return Interface.of(spec(source[0]), spec(output[0]), scores and spec(scores))
+        source, outputs, scores = (self.fields[key] for key in ("inputs", "outputs", "scores"))
+        main = self.fields.get("main_output", 0)
+        return Interface.of(spec(source[0]), map(spec, outputs), scores and spec(scores), main)
 
     def read(self, name: str) -> bytes:
         """One of the CONTENTS, checked again: another compile may have replaced it."""

@@ -42,8 +42,8 @@ def fill(template: Path, prefix: str, fields: Mapping[str, object], folder: Path
 def write_entries(interface: Interface, prefix: str, folder: Path) -> None:
     """Write entries.h, the table through which a program calls any bundle."""
     definitions = []
-    for entry, result in interface.results.items():
-        tensors = [_tensor("input", interface.input), _tensor("output", result)]
+    for entry in interface.results:
+        tensors = [_tensor(*argument) for argument in interface.arguments(entry).items()]
         arguments = ", ".join(f"tensors[{number}]" for number in range(len(tensors)))
         definitions += [
             f"static int {entry}_call(void *const *tensors, void *workspace) {{",
@@ -52,7 +52,8 @@ def write_entries(interface: Interface, prefix: str, folder: Path) -> None:
             f"  (const Tensor[]){{{', '.join(tensors)}}}}};",
         ]
     table = ", ".join(f"&{entry}_entry" for entry in interface.results)
-    fields = {"definitions": "\n".join(definitions), "table": table, "most_tensors": 2}
+    most = len(interface.arguments("run"))
+    fields = {"definitions": "\n".join(definitions), "table": table, "most_tensors": most}
     fill(ENTRIES, prefix, fields, folder)
 
 

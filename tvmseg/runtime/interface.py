@@ -1,6 +1,7 @@
 """What a bundle's code takes and returns, in whatever language it is called."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
@@ -12,6 +13,8 @@ from tvmseg.errors import TvmsegError
 WORKSPACE_ALIGNMENT = 128
 """The widest vector of any target."""
 MESSAGE_BYTES = 1024
+MAX_OUTPUTS = 64
+"""Each is an argument of a C function, whose stack is limited."""
 DEFAULT_PREFIX = "tvmseg"
 NOT_FINITE = "the input holds NaN or infinity, or overflows float32; replace those values"
 
@@ -53,12 +56,26 @@ class TensorSpec:
 @dataclass(frozen=True)
 class Interface:
     input: TensorSpec
-    results: dict[str, TensorSpec]
-    """By entry point: `run` and, if the graph ends in a threshold, `scores`."""
+    results: dict[str, tuple[TensorSpec, ...]]
+    """By entry point: `run` and, if an output is a threshold, `scores`."""
+    main: int
+    """The number of the output that `scores` belongs to; without scores, 0."""
 
     @staticmethod
-    def of(source: TensorSpec, output: TensorSpec, scores: TensorSpec | None) -> "Interface":
-        return Interface(source, {"run": output} | ({"scores": scores} if scores else {}))
+    def of(
+        source: TensorSpec, outputs: Iterable[TensorSpec], scores: TensorSpec | None, main: int
+    ) -> "Interface":
+        results = {"run": tuple(outputs)} | ({"scores": (scores,)} if scores else {})
+        return Interface(source, results, main)
+
+    def arguments(self, entry: str) -> dict[str, TensorSpec]:
+        """An entry point's tensors in their order, by their names in C."""
+        results = self.results[entry]
+        return {"input": self.input} | dict(zip(output_labels(len(results)), results, strict=True))
+
+
+def output_labels(count: int) -> list[str]:
+    return ["output"] if count == 1 else [f"output{number}" for number in range(count)]
 
 
 def check_prefix(prefix: str) -> None:

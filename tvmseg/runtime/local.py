@@ -1,6 +1,6 @@
 """Runs a bundle's model.so in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from tvmseg.host import missing_here
 from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT
 from tvmseg.runtime.library import Library
-from tvmseg.runtime.model import Model
+from tvmseg.runtime.model import Model, Outputs
 
 FLOAT32 = np.dtype(np.float32)
 
@@ -26,29 +26,41 @@ class LocalModel(Model):
             )
         super().__init__(bundle.interface, "this machine")
         self._library = Library(bundle)
-        self._entries = {entry: self._library.entry(entry) for entry in self.results}
+        self._entries = {entry: _spreading(self._library.entry(entry)) for entry in self.results}
         self._workspace_bytes = bundle.fields["workspace_bytes"]
         self._idle_workspaces: list[np.ndarray] = []
-        output = self.results["run"]
-        self._run, self._dtype = self._entries["run"], np.dtype(output.dtype)
-        self._output_shapes = {self.input.sample_shape: output.sample_shape}
-        self._output_shapes[self.input.shape] = output.shape
+        first, *others = self.results["run"]
+        self._shapes = {
+            shape: self._result_shapes("run", shape)
+            for shape in (self.input.sample_shape, self.input.shape)
+        }
+        self._dtypes = [np.dtype(output.dtype) for output in self.results["run"]]
+        # A lone output needs no tuple.
+        self._run, self._dtype = self._library.entry("run"), np.dtype(first.dtype)
+        self._lone_shape = {} if others else {key: s for key, (s,) in self._shapes.items()}
 
-    def __call__(self, tensor: ArrayLike) -> np.ndarray:
+    def __call__(self, tensor: ArrayLike) -> np.ndarray | Outputs:
         # The general path costs several microseconds, as much as a small model's kernels.
         if type(tensor) is np.ndarray and tensor.dtype is FLOAT32 and tensor.flags.carray:
-            shape = self._output_shapes.get(tensor.shape)
+            shape = self._lone_shape.get(tensor.shape)
             if shape is not None:
                 output = np.empty(shape, self._dtype)
                 self._invoke(self._run, tensor, output)
                 return output
-        return self._call("run", tensor)
+            if shapes := self._shapes.get(tensor.shape):
+                outputs = tuple(map(np.empty, shapes, self._dtypes))
+                self._invoke(self._entries["run"], tensor, outputs)
+                return outputs
+        return super().__call__(tensor)
 
-    def _execute(self, entry: str, inputs: np.ndarray, outputs: np.ndarray) -> None:
+    def _execute(self, entry: str, inputs: np.ndarray, outputs: Sequence[np.ndarray]) -> None:
         for number in range(len(inputs)):
-            self._invoke(self._entries[entry], inputs[number, ...], outputs[number, ...])
+            rows = tuple(output[number, ...] for output in outputs)
+            self._invoke(self._entries[entry], inputs[number, ...], rows)
 
-    def _invoke(self, entry: Callable[..., int], tensor: np.ndarray, output: np.ndarray) -> None:
+    def _invoke(
+        self, entry: Callable[..., int], tensor: np.ndarray, output: np.ndarray | Outputs
+    ) -> None:
         # Popping and appending are atomic, so each thread has a workspace to itself.
         try:
             workspace = self._idle_workspaces.pop()
@@ -59,6 +71,11 @@ class LocalModel(Model):
         self._idle_workspaces.append(workspace)
         if status:
             raise self._library.error(status)
+
+
+def _spreading(entry: Callable[..., int]) -> Callable[..., int]:
+    """The entry point, with its outputs as one argument."""
+    return lambda tensor, outputs, workspace: entry(tensor, *outputs, workspace)
 
 
 def load(bundle: str | Path | Bundle) -> LocalModel:

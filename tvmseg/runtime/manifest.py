@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from tvmseg.runtime.interface import TensorSpec
+from tvmseg.runtime.interface import MAX_OUTPUTS, TensorSpec
 from tvmseg.target import Precision, Target
 
 
@@ -15,10 +15,12 @@ class Manifest(BaseModel):
     target: Target
     precision: Precision
     inputs: Annotated[list[TensorSpec], Field(min_length=1, max_length=1)]
-    outputs: Annotated[list[TensorSpec], Field(min_length=1, max_length=1)]
+    outputs: Annotated[list[TensorSpec], Field(min_length=1, max_length=MAX_OUTPUTS)]
+    main_output: int = 0
+    """The number of the first output that is a threshold; without one, 0."""
     scores: TensorSpec | None
     threshold: float | None
-    """The output is `scores > threshold`, where the graph ends in such a comparison."""
+    """The main output is `scores > threshold`, where it is such a comparison."""
     c: int | None
     prefix: str
     """Of the names in model.h."""

@@ -6,7 +6,7 @@
 
 $constants
 
-/* What a call returns. Unless it is TVMSEG_OK, the output means nothing. */
+/* What a call returns. Unless it is TVMSEG_OK, no output means anything. */
 $statuses
 
 #ifdef __cplusplus

@@ -23,16 +23,17 @@ class PipedModel(Model):
     def close(self) -> None:
         self._channel.close()
 
-    def _execute(self, entry: str, inputs: np.ndarray, outputs: np.ndarray) -> None:
-        result, statuses = self.results[entry], set[int]()
+    def _execute(self, entry: str, inputs: np.ndarray, outputs: Sequence[np.ndarray]) -> None:
+        size, statuses = sum(result.bytes for result in self.results[entry]), set[int]()
         with self._request([*self.results].index(entry), inputs) as channel:
             for number in range(len(inputs)):
-                answer = channel.receive(
-                    NUMBER.size + result.bytes, self.input.bytes + result.bytes
-                )
+                answer = channel.receive(NUMBER.size + size, self.input.bytes + size)
                 statuses.update(NUMBER.unpack_from(answer))
-                values = np.frombuffer(answer, result.dtype, offset=NUMBER.size)
-                outputs[number] = values.reshape(result.shape)
+                offset = NUMBER.size
+                for result, output in zip(self.results[entry], outputs, strict=True):
+                    values = np.frombuffer(answer, result.dtype, result.elements, offset)
+                    output[number] = values.reshape(result.shape)
+                    offset += result.bytes
         if any(statuses):
             raise TvmsegError(NOT_FINITE)
 

@@ -13,7 +13,7 @@ from tvmseg.errors import TvmsegError, first_line
 from tvmseg.runtime.bundle import LIBRARY, Bundle
 from tvmseg.runtime.devices import protocol
 from tvmseg.runtime.devices.address import Address, parse_address
-from tvmseg.runtime.interface import NOT_FINITE, Status
+from tvmseg.runtime.interface import NOT_FINITE, Status, TensorSpec
 
 # TVM would import PyTorch, which takes over a second. This process has no use for it.
 sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
@@ -28,32 +28,33 @@ class RemoteBundle:
     def __init__(self, session: tvm.rpc.RPCSession, bundle: Bundle) -> None:
         self.interface, self.device = bundle.interface, session.cpu()
         self.module = _load(session, bundle)
-        self.input, *outputs = (
-            tvm.runtime.empty(spec.shape, spec.dtype, self.device)
-            for spec in (self.interface.input, *self.interface.results.values())
-        )
+
+        def empty(spec: TensorSpec) -> tvm.runtime.Tensor:
+            return tvm.runtime.empty(spec.shape, spec.dtype, self.device)
+
+        self.input = empty(self.interface.input)
         self.entries = [
-            (self.module[name], output)
-            for name, output in zip(self.interface.results, outputs, strict=True)
+            (self.module[name], [*map(empty, results)])
+            for name, results in self.interface.results.items()
         ]
 
     def call(self, entry: int, tensor: np.ndarray) -> bytes:
-        function, output = self.entries[entry]
+        function, outputs = self.entries[entry]
         status = Status.OK
         try:
-            function(self.input.copyfrom(tensor), output)
+            function(self.input.copyfrom(tensor), *outputs)
         except Exception as error:  # Its type does not survive every server.
             if NOT_FINITE not in str(error):
                 raise
             status = Status.INPUT_NOT_FINITE
-        return protocol.NUMBER.pack(status) + bytes(output.numpy().tobytes())
+        return protocol.NUMBER.pack(status) + b"".join(each.numpy().tobytes() for each in outputs)
 
     def time(self, tensors: list[np.ndarray]) -> bytes:
         """TVM's timer repeats one input, so each input gets its share of the time in turn."""
 
         def seconds(tensor: np.ndarray, calls: int) -> list[float]:
             timer = self.module.time_evaluator("run", self.device, number=1, repeat=calls)
-            return list(timer(self.input.copyfrom(tensor), self.entries[0][1]).results)
+            return list(timer(self.input.copyfrom(tensor), *self.entries[0][1]).results)
 
         affordable = TIMED_SECONDS / max(seconds(tensors[0], 1)[0], 1e-9)
         chosen = tensors[: max(1, int(affordable))]

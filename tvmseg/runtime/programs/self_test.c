@@ -53,7 +53,7 @@ static int holds(const Expected *expected) {
   int is_right = !wrong && rms <= expected->rms_limit;
   if (!is_right)
     printf("Vector %zu, %s: %zu of %zu cells are wrong, and the RMS error is %.1e.\n",
-           expected->vector + 1, entry->name, wrong, cells, rms);
+           expected->vector + 1, entry->count > 2 ? tensor->label : entry->name, wrong, cells, rms);
   return is_right;
 }
 
