@@ -83,7 +83,11 @@ def verify(
     report = tvmseg.verify(bundle, data or (), device=device)
     show.as_json(report) if json else show.verification(report)
     if not report.passed:
-        failed = [check.name for check in report.checks if not check.passed] or ["NaN and infinity"]
+        failed = [
+            check.name + f", in the output {check.output!r}" * report.has_several_outputs
+            for check in report.checks
+            if not check.passed
+        ] or ["NaN and infinity"]
         way_out = "try --precision f32" if report.precision == "int8" else "do not deploy it"
         raise TvmsegError(f"{bundle} does not match its source model on {failed[0]}; {way_out}")
 

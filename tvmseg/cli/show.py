@@ -41,17 +41,20 @@ def bundle(compiled: Bundle) -> None:
 
 
 def verification(report: Verification) -> None:
+    names = ("inputs", "output") if report.has_several_outputs else ("inputs",)
     _table(
-        ("inputs", "count", "flipped", "cell error", "allowed", "RMS error", "allowed", ""),
+        (*names, "count", "flipped", "cell error", "allowed", "RMS error", "allowed", ""),
         (
             (
-                *(check.name, check.inputs, f"{check.flipped_cells / check.cells:.4%}"),
+                *(check.name, repr(check.output)[1:-1])[: len(names)],
+                *(check.inputs, f"{check.flipped_cells / check.cells:.4%}"),
                 *(f"{max(check.score_error, check.flip_distance):.1e}", f"{check.allowed:.1e}"),
                 *(f"{check.rms_error:.1e}", f"{check.allowed_rms:.1e}"),
                 "ok" if check.passed else "FAILED",
             )
             for check in report.checks
         ),
+        text_columns=len(names),
     )
     print(f"NaN and infinity are {'' if report.refuses_not_finite else 'NOT '}refused.")
     verdict = "Passed" if report.passed else "FAILED"
@@ -59,9 +62,10 @@ def verification(report: Verification) -> None:
 
 
 def segmentation(report: Segmentation, out: Path) -> None:
+    others = f"other outputs {len(report.other_outputs)}, " if report.other_outputs else ""
     print(
         f"Segmented {report.inputs} on {report.executed_on}. "
-        f"Wrote to {out}: masks {len(report.masks)}, pictures {len(report.pictures)}."
+        f"Wrote to {out}: masks {len(report.masks)}, {others}pictures {len(report.pictures)}."
     )
 
 

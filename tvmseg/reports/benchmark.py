@@ -10,8 +10,9 @@ import numpy as np
 from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import track, working
+from tvmseg.reports.batching import whole_inputs
 from tvmseg.reports.comparison import compare
-from tvmseg.reports.inputs import Paths, typical_inputs
+from tvmseg.reports.inputs import Paths
 from tvmseg.reports.peers import Absent, Peer, build_peers, one_thread
 from tvmseg.reports.peers.memory import aligned_copy
 from tvmseg.reports.race import race
@@ -71,7 +72,7 @@ def bench(
             f"peers run on this machine and this {manifest.target.name} code would not; "
             "leave --peers out, or compile with --target host and give no device"
         )
-    inputs = typical_inputs(data, source.sample_shape, TIMED_INPUTS)
+    inputs = whole_inputs(data, source, bundle.folder / SOURCE, TIMED_INPUTS)
     # Some peers would have to copy an input that is not aligned.
     samples = islice(inputs.samples, TIMED_INPUTS)
     tensors = [aligned_copy(sample.tensor.reshape(source.shape)) for sample in samples]
@@ -116,11 +117,16 @@ def _with_peers(
     from tvmseg.compiler.recognition import recognise
 
     source = read_model(bundle.folder / SOURCE)
-    reference = ReferenceModel(source)
+    expected = ReferenceModel(source).expect(np.stack(tensors))
+
+    def outputs_of(contender: Peer, tensor: np.ndarray) -> list[np.ndarray]:
+        result = contender.call(tensor)
+        return [np.array(each) for each in (result if isinstance(result, tuple) else [result])]
 
     def is_right(contender: Peer, precision: Precision) -> bool:
-        outputs = np.stack([np.array(contender.call(tensor)) for tensor in tensors])
-        return compare(reference, np.stack(tensors), outputs, None).is_within(precision)
+        outputs = zip(*(outputs_of(contender, tensor) for tensor in tensors), strict=True)
+        pairs = zip(expected, map(np.stack, outputs), strict=True)
+        return all(compare(*pair).is_within(precision) for pair in pairs)
 
     if not is_right(ours, bundle.manifest.precision):
         raise TvmsegError("the bundle's output is not its source model's; see `tvmseg verify`")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tvmseg.reports.reference import ReferenceModel
+from tvmseg.reports.reference import Expectation
 from tvmseg.target import Precision
 
 # As shares of the largest reference score. Rounding to 8 bits has rare peaks, which need room;
@@ -47,11 +47,11 @@ class Difference:
 
 
 def compare(
-    reference: ReferenceModel, inputs: np.ndarray, outputs: np.ndarray, scores: np.ndarray | None
+    expectation: Expectation, outputs: np.ndarray, scores: np.ndarray | None = None
 ) -> Difference:
-    """Compare a batch's outputs, and its scores if there are any, with the reference's."""
-    expected, sides = reference(inputs).ravel(), reference.compared(inputs)
-    difference = Difference(len(inputs), expected.size)
+    """Compare one output on a stack of inputs, and its scores if any, with the reference's."""
+    expected, sides = expectation.values.ravel(), expectation.sides
+    difference = Difference(len(expectation.values), expected.size)
     if sides is None and expected.dtype.kind == "f":
         difference = replace(difference, largest_score=_largest(expected))
         return _with_errors(difference, expected, outputs.ravel())

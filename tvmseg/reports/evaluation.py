@@ -1,6 +1,7 @@
 """How well a bundle or an ONNX model segments labelled data."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,10 @@ from tvmseg.data import Sample, read_samples
 from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import track
-from tvmseg.reports.inputs import Paths, in_batches
+from tvmseg.reports.batching import read_for, segment_each
+from tvmseg.reports.inputs import Paths
 from tvmseg.reports.reference import ReferenceModel
-from tvmseg.runtime.bundle import Bundle
+from tvmseg.runtime.bundle import SOURCE, Bundle
 from tvmseg.runtime.devices import open_model
 from tvmseg.runtime.model import Model
 
@@ -37,27 +39,27 @@ class Evaluation:
 
 def evaluate(model: str | Path | Bundle, data: Paths, *, device: str | None = None) -> Evaluation:
     """`model` is a bundle, or an ONNX file for ONNX Runtime to run."""
-    with _open(model, device) as segment:
-        return _evaluate(segment, data)
+    segment, onnx_file = _open(model, device)
+    with segment:
+        return _evaluate(segment, onnx_file, data)
 
 
-def _evaluate(segment: Model, data: Paths) -> Evaluation:
+def _evaluate(segment: Model, onnx_file: Path, data: Paths) -> Evaluation:
     if "scores" not in segment.results:
         raise TvmsegError(
             "the model does not end in a threshold; export it with one to evaluate it"
         )
-    samples = read_samples(data, segment.input.sample_shape)
+    samples, batch = read_for(partial(read_samples, data), segment.input, onnx_file)
     score_counts = np.zeros((2, 1 << (32 - DROPPED_BITS)), np.int64)
     confusion = np.zeros(4, np.int64)
-    for batch, tensors in in_batches(track(samples, "Evaluating")):
-        results = zip(batch, segment.scores(tensors), segment(tensors), strict=True)
-        for sample, scores, mask in results:
-            if not np.isfinite(scores).all():
-                raise TvmsegError(f"the scores of {sample.name} are not finite; check the model")
-            truth, labelled = _labels(sample, scores.shape)
-            bins = scores[labelled].view(np.uint32) >> DROPPED_BITS
-            np.add.at(score_counts, (truth, bins), 1)
-            confusion += np.bincount(2 * truth + mask[labelled], minlength=4)
+    for sample, results in segment_each(segment, track(samples, "Evaluating"), batch, scores=True):
+        mask, scores = results[segment.main], results[-1]
+        if not np.isfinite(scores).all():
+            raise TvmsegError(f"the scores of {sample.name} are not finite; check the model")
+        truth, labelled = _labels(sample, scores.shape)
+        bins = scores[labelled].view(np.uint32) >> DROPPED_BITS
+        np.add.at(score_counts, (truth, bins), 1)
+        confusion += np.bincount(2 * truth + mask[labelled], minlength=4)
 
     _, false_alarms, misses, hits = confusion.tolist()
     if not hits + misses:
@@ -77,12 +79,13 @@ def _evaluate(segment: Model, data: Paths) -> Evaluation:
     )
 
 
-def _open(model: str | Path | Bundle, device: str | None) -> Model:
+def _open(model: str | Path | Bundle, device: str | None) -> tuple[Model, Path]:
+    """The model, and its ONNX file."""
     if isinstance(model, Bundle) or Path(model).is_dir():
-        return open_model(Bundle.open(model), device)
+        return open_model(Bundle.open(model), device), Path(model, SOURCE)
     if device is not None:
         raise TvmsegError("a device runs bundles, not ONNX files; compile the model for it first")
-    return ReferenceModel(read_model(model))
+    return ReferenceModel(read_model(model)), Path(model)
 
 
 def _labels(sample: Sample, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
-"""Runs a bundle on files, and writes each one's mask and picture."""
+"""Runs a bundle on files, and writes each one's outputs and picture."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,12 @@ from tvmseg.compiler.recognition import recognise
 from tvmseg.files import RESULT_MARK, check_folder, move_files, staging_folder
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import track
-from tvmseg.reports.inputs import Paths, in_batches, typical_inputs
+from tvmseg.reports.batching import read_for, segment_each
+from tvmseg.reports.inputs import Paths, typical_inputs
 from tvmseg.reports.picture import draw_overview
 from tvmseg.runtime.bundle import SOURCE, Bundle
 from tvmseg.runtime.devices import open_model
+from tvmseg.runtime.interface import output_labels
 
 DEMONSTRATION_INPUTS = 4
 
@@ -23,7 +26,9 @@ class Segmentation:
     inputs: str
     executed_on: str
     masks: list[Path]
+    """The main output of each input."""
     pictures: list[Path]
+    other_outputs: list[Path]
 
 
 def run(
@@ -34,27 +39,32 @@ def run(
     pictures: bool = True,
     device: str | None = None,
 ) -> Segmentation:
-    """Write a mask and a picture into `out` for every input, or for none."""
+    """Write the outputs and a picture into `out` for every input, or for none."""
     bundle, out = Bundle.open(bundle), Path(out)
     check_folder(out)
-    inputs = typical_inputs(data, bundle.manifest.inputs[0].sample_shape, DEMONSTRATION_INPUTS)
-    method = recognise(import_onnx(read_model(bundle.folder / SOURCE))) if pictures else None
-    masks, drawn = [], []
+    source, onnx_file = bundle.manifest.inputs[0], bundle.folder / SOURCE
+    read = partial(typical_inputs, data, count=DEMONSTRATION_INPUTS)
+    inputs, batch = read_for(read, source, onnx_file)
+    method = recognise(import_onnx(read_model(onnx_file))) if pictures else None
+    main, labels = bundle.manifest.main_output, output_labels(len(bundle.manifest.outputs))
+    labels[main] = "mask"
+    masks, others, drawn = list[str](), list[str](), list[str]()
     with open_model(bundle, device) as model, staging_folder(out) as staging:
-        for batch, tensors in in_batches(track(inputs.samples, "Segmenting")):
-            has_scores = pictures and "scores" in model.results
-            all_scores = model.scores(tensors) if has_scores else [None] * len(batch)
-            for sample, mask, scores in zip(batch, model(tensors), all_scores, strict=True):
-                masks.append(f"{sample.name}{RESULT_MARK}mask.npy")
-                (staging / masks[-1]).parent.mkdir(parents=True, exist_ok=True)
-                np.save(staging / masks[-1], mask)
-                if pictures:
-                    drawn.append(f"{sample.name}{RESULT_MARK}overview.png")
-                    kept = method.forward.reconstruct(sample.tensor) if method else None
-                    draw_overview(
-                        staging / drawn[-1], sample.tensor, kept, scores, mask, sample.truth
-                    )
-        move_files(masks + drawn, staging, out)
-    return Segmentation(
-        inputs.description, model.place, [out / n for n in masks], [out / n for n in drawn]
-    )
+        has_scores = pictures and "scores" in model.results
+        samples = track(inputs.samples, "Segmenting")
+        for sample, results in segment_each(model, samples, batch, scores=has_scores):
+            stem = f"{sample.name}{RESULT_MARK}"
+            (staging / stem).parent.mkdir(parents=True, exist_ok=True)
+            for number, label in enumerate(labels):
+                (masks if number == main else others).append(name := f"{stem}{label}.npy")
+                np.save(staging / name, results[number])
+            if pictures:
+                drawn.append(f"{stem}overview.png")
+                kept = method.forward.reconstruct(sample.tensor) if method else None
+                scores = results[-1] if has_scores else None
+                draw_overview(
+                    staging / drawn[-1], sample.tensor, kept, scores, results[main], sample.truth
+                )
+        move_files(masks + others + drawn, staging, out)
+    paths = ([out / name for name in names] for names in (masks, drawn, others))
+    return Segmentation(inputs.description, model.place, *paths)

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,8 +12,9 @@ import numpy as np
 from tvmseg.errors import TvmsegError
 from tvmseg.files import whole_file
 from tvmseg.onnx_file import read_model
+from tvmseg.reports.batching import whole_inputs
 from tvmseg.reports.comparison import compare
-from tvmseg.reports.inputs import Paths, typical_inputs
+from tvmseg.reports.inputs import Paths
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.runtime.bundle import CONTENTS, MANIFEST, SOURCE, Bundle
 from tvmseg.runtime.static_program import link_program
@@ -33,6 +35,8 @@ class SelfTest:
 class Expected:
     """An entry's output on every vector."""
 
+    entry: int
+    output: int
     values: np.ndarray
     open_cells: np.ndarray
     """Those that may have any value: rounding decides them, or they are not finite."""
@@ -49,28 +53,29 @@ def selftest(
     if program.resolve() in [(home / name).resolve() for name in (*CONTENTS, MANIFEST)]:
         raise TvmsegError(f"{program} is a file of the bundle; choose another name for the program")
     source = bundle.interface.input
-    inputs = typical_inputs(data, source.sample_shape, VECTORS)
+    inputs = whole_inputs(data, source, bundle.folder / SOURCE, VECTORS)
     tensors = np.stack([s.tensor.reshape(source.shape) for s in islice(inputs.samples, VECTORS)])
     with whole_file(program) as staged, tempfile.TemporaryDirectory() as folder:
-        _write_vectors(tensors.astype(np.float32), _expect(bundle, tensors), Path(folder))
+        _write_vectors(tensors.astype(np.float32), [*_expect(bundle, tensors)], Path(folder))
         shutil.copy(link_program("self_test", bundle, Path(folder)), staged)
     name, size = bundle.manifest.target.name, program.stat().st_size
     return SelfTest(program, name, inputs.description, len(tensors), size)
 
 
-def _expect(bundle: Bundle, tensors: np.ndarray) -> list[Expected]:
-    """For each entry point, what ONNX Runtime gives, within the tolerances of `verify`."""
-    reference = ReferenceModel(read_model(bundle.folder / SOURCE))
-    outputs, sides = reference(tensors), reference.compared(tensors)
-    limits = compare(reference, tensors, outputs, None).tolerances(bundle.manifest.precision)
-    if sides is None:
-        return [Expected(outputs, ~np.isfinite(outputs), limits)]
-    is_close = ~(np.abs(sides[0] - sides[1]) > limits[0]).reshape(outputs.shape)
-    expected = [Expected(outputs, is_close, (0, 0))]
-    if spec := bundle.interface.results.get("scores"):
-        scores = sides[0].reshape(len(tensors), -1).astype(spec.dtype)
-        expected.append(Expected(scores, ~np.isfinite(scores), limits))
-    return expected
+def _expect(bundle: Bundle, tensors: np.ndarray) -> Iterator[Expected]:
+    """What ONNX Runtime gives, within the tolerances of `verify`."""
+    manifest, reference = bundle.manifest, ReferenceModel(read_model(bundle.folder / SOURCE))
+    for number, expectation in enumerate(reference.expect(tensors)):
+        values, sides = expectation.values, expectation.sides
+        limits = compare(expectation, values).tolerances(manifest.precision)
+        if sides is None:
+            yield Expected(0, number, values, ~np.isfinite(values), limits)
+            continue
+        is_close = ~(np.abs(sides[0] - sides[1]) > limits[0]).reshape(values.shape)
+        yield Expected(0, number, values, is_close, (0, 0))
+        if manifest.scores and number == manifest.main_output:
+            scores = sides[0].reshape(len(tensors), -1).astype(manifest.scores.dtype)
+            yield Expected(1, 0, scores, ~np.isfinite(scores), limits)
 
 
 def _write_vectors(tensors: np.ndarray, expected: list[Expected], folder: Path) -> None:
@@ -84,9 +89,10 @@ def _write_vectors(tensors: np.ndarray, expected: list[Expected], folder: Path) 
 
     rows = []
     for vector in range(len(tensors)):
-        for entry, each in enumerate(expected):
+        for each in expected:
             open_cells = np.packbits(each.open_cells[vector], axis=None, bitorder="little")
-            fields = vector, entry, 1, place(each.values[vector]), place(open_cells), *each.limits
+            places = place(each.values[vector]), place(open_cells)
+            fields = vector, each.entry, 1 + each.output, *places, *each.limits
             rows.append(f"{{{', '.join(map(repr, fields))}}}")
     (folder / "vectors.bin").write_bytes(data)
     (folder / "expected.h").write_text(

@@ -11,9 +11,10 @@ import numpy as np
 import onnx
 
 from tvmseg.errors import TvmsegError
-from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.onnx_file import input_spec, spec_of
 from tvmseg.reports.peers.memory import aligned_zeros, shareable
 from tvmseg.reports.peers.peer import Call
+from tvmseg.runtime.model import Outputs, as_result
 
 _ENTRY = "main"
 _FLAGS = (
@@ -28,7 +29,7 @@ _FLAGS = (
 def load(model: onnx.ModelProto) -> Call:
     from iree import runtime
 
-    source, result = input_spec(model), output_spec(model)
+    source, specs = input_spec(model), [*map(spec_of, model.graph.output)]
     instance = runtime.VmInstance()
     device = runtime.get_driver("local-sync").create_default_device(allocators=["caching"])
     module = runtime.VmModule.copy_buffer(instance, _compile(model))
@@ -39,18 +40,21 @@ def load(model: onnx.ModelProto) -> Call:
     memory = int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE)
     usage = int(runtime.BufferUsage.DEFAULT)
     float32 = int(runtime.HalElementType.FLOAT_32)
-    spare, output = aligned_zeros(source.shape), aligned_zeros(result.shape, result.dtype)
+    spare = aligned_zeros(source.shape)
+    outputs = [aligned_zeros(spec.shape, spec.dtype) for spec in specs]
+    result = as_result(outputs)
 
     # IREE's own FunctionInvoker copies the input and wraps the output, for tens of microseconds.
-    def call(x: np.ndarray) -> np.ndarray:
+    def call(x: np.ndarray) -> np.ndarray | Outputs:
         buffer = share(shareable(x, spare), memory, usage)
-        arguments, results = runtime.VmVariantList(1), runtime.VmVariantList(1)
+        arguments, results = runtime.VmVariantList(1), runtime.VmVariantList(len(outputs))
         arguments.push_ref(runtime.HalBufferView(buffer, source.shape, float32).ref)
         context.invoke(function, arguments, results)
         # A copy, since freeing IREE's own buffer after its device segfaults.
-        mapped = results.get_as_object(0, runtime.HalBufferView).map()
-        output[...] = mapped.asarray(result.shape, output.dtype)
-        return output
+        for number, output in enumerate(outputs):
+            mapped = results.get_as_object(number, runtime.HalBufferView).map()
+            output[...] = mapped.asarray(output.shape, output.dtype)
+        return result
 
     return call
 

@@ -9,11 +9,12 @@ from threadpoolctl import threadpool_limits
 
 from tvmseg.errors import first_line
 from tvmseg.method import Method
-from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.onnx_file import input_spec, spec_of
 from tvmseg.reports.peers import iree_peer, onnxruntime_peer, openvino_peer, scipy_peer
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
 from tvmseg.reports.peers.peer import Absent, Call, Graph, Peer
 
+_ONE_OUTPUT = "it is only written for models with one output"
 _ONNX_ENGINES = {
     "ONNX Runtime": onnxruntime_peer.load,
     "OpenVINO": openvino_peer.load,
@@ -22,11 +23,16 @@ _ONNX_ENGINES = {
 
 
 def build_peers(model: onnx.ModelProto, method: Method | None) -> tuple[list[Peer], list[Absent]]:
-    """Set up every peer on `model`, which has one input and one output, of static shapes.
+    """Set up every peer on `model`, which has one input and static shapes.
 
     `method` is the same model as arrays. Without it, only the ONNX engines race, on `model`.
     """
     peers, absent = [], []
+    if len(model.graph.output) > 1:
+        absent += [
+            Absent("SciPy", "plain", _ONE_OUTPUT),
+            Absent("every peer", "hand-pruned", _ONE_OUTPUT),
+        ]
     for name, graph, load in _entrants(model, method):
         try:
             peers.append(Peer(name, graph, load()))
@@ -49,7 +55,7 @@ def _entrants(
         yield name, "plain", partial(load, model)
     if method is None:
         return
-    source, result = input_spec(model), output_spec(model)
+    source, result = input_spec(model), spec_of(model.graph.output[0])
     yield "SciPy", "plain", partial(scipy_peer.load_plain, method, result.shape)
     pruned = hand_pruned_model(method, source.shape, result.shape)
     for name, load in _ONNX_ENGINES.items():

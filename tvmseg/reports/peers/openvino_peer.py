@@ -7,9 +7,10 @@ from types import ModuleType
 import numpy as np
 import onnx
 
-from tvmseg.onnx_file import input_spec, output_spec
+from tvmseg.onnx_file import input_spec, spec_of
 from tvmseg.reports.peers.memory import aligned_zeros, shareable
 from tvmseg.reports.peers.peer import Call
+from tvmseg.runtime.model import Outputs, as_result
 
 _CONVERTER = "openvino.tools.ovc"
 _SETTINGS = {
@@ -23,24 +24,26 @@ _SETTINGS = {
 
 def load(model: onnx.ModelProto) -> Call:
     openvino = _import_without_telemetry()
-    source, result = input_spec(model), output_spec(model)
+    source, specs = input_spec(model), [*map(spec_of, model.graph.output)]
     core = openvino.Core()
     network = core.read_model(model.SerializeToString())
-    if result.dtype == "bool":
-        # A comparison yields bytes of 0 or 1. Converting them to booleans is a slow scalar loop.
-        steps = openvino.preprocess.PrePostProcessor(network)
-        steps.output().tensor().set_element_type(openvino.Type.u8)
-        network = steps.build()
-    request = core.compile_model(network, "CPU", _SETTINGS).create_infer_request()
-    output = request.get_output_tensor().data.view(result.dtype)
+    steps = openvino.preprocess.PrePostProcessor(network)
+    for number, spec in enumerate(specs):
+        if spec.dtype == "bool":
+            # A comparison yields bytes of 0 or 1. Making booleans of them is a slow scalar loop.
+            steps.output(number).tensor().set_element_type(openvino.Type.u8)
+    request = core.compile_model(steps.build(), "CPU", _SETTINGS).create_infer_request()
+    result = as_result(
+        [request.get_output_tensor(n).data.view(spec.dtype) for n, spec in enumerate(specs)]
+    )
     spare = aligned_zeros(source.shape)
     # The native method, beneath a Python wrapper that takes tens of microseconds.
     infer = super(openvino.InferRequest, request).infer
 
-    def call(x: np.ndarray) -> np.ndarray:
+    def call(x: np.ndarray) -> np.ndarray | Outputs:
         tensor = openvino.Tensor(shareable(x, spare), shared_memory=True)
         infer(tensor, share_outputs=True, decode_strings=False)
-        return output
+        return result
 
     return call
 

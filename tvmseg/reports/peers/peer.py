@@ -6,8 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from tvmseg.runtime.model import Outputs
+
 Graph = Literal["plain", "hand-pruned"]
-Call = Callable[[np.ndarray], np.ndarray]
+Call = Callable[[np.ndarray], np.ndarray | Outputs]
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,7 @@ class Peer:
     name: str
     graph: Graph
     call: Call
-    """The model's float32 input to its output, which the next call may overwrite.
+    """The model's float32 input to its output or outputs, which the next call may overwrite.
 
     An input that is contiguous, writable and 64-byte aligned is never copied.
     """

@@ -1,6 +1,6 @@
 """The method as a scientist would write it: SciPy's fast DCT, or BLAS on the touched rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import fft
@@ -8,8 +8,9 @@ from scipy import fft
 from tvmseg.errors import TvmsegError
 from tvmseg.method import Method, Spectrum
 from tvmseg.reports.peers.memory import aligned_copy, aligned_zeros
-from tvmseg.reports.peers.peer import Call
 from tvmseg.reports.peers.products import plan_products
+
+Call = Callable[[np.ndarray], np.ndarray]
 
 # Covers a DCT matrix whose angles were computed in float32.
 _BASIS_TOLERANCE = 1e-4

@@ -1,0 +1,90 @@
+"""Feeds plain samples to a model, even one that takes a fixed batch of them in each call."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from tvmseg.data import Sample, Samples
+from tvmseg.errors import TvmsegError
+from tvmseg.onnx_file import read_model
+from tvmseg.reports.inputs import Inputs, Paths, in_batches, typical_inputs
+from tvmseg.reports.reference import ReferenceModel
+from tvmseg.runtime.interface import TensorSpec
+from tvmseg.runtime.model import Model, Outputs
+
+T = TypeVar("T")
+
+
+def read_for(
+    read: Callable[[tuple[int, ...]], T], source: TensorSpec, onnx_file: Path
+) -> tuple[T, int]:
+    """`read(shape)` for the shape of the model's samples, and how many of them one call takes."""
+    batch, *shape = source.shape
+    if batch == 1 or not shape or not _has_batch_axis(onnx_file):
+        return read(source.sample_shape), 1
+    try:
+        return read(tuple(shape)), batch
+    except TvmsegError as error:
+        try:
+            # The data may be in whole batches already.
+            return read(source.shape), 1
+        except TvmsegError:
+            raise error from None
+
+
+def whole_inputs(data: Paths, source: TensorSpec, onnx_file: Path, count: int) -> Inputs:
+    """The typical inputs, as one tensor for each call."""
+    inputs, batch = read_for(partial(typical_inputs, data, count=count), source, onnx_file)
+    if batch == 1:
+        return inputs
+
+    def read() -> Iterator[Sample]:
+        for group, tensor in _groups(inputs.samples, batch):
+            yield Sample(group[0].name, group[0].sequence, tensor)
+
+    return replace(inputs, samples=Samples(inputs.samples.sequences[::batch], read))
+
+
+def segment_each(
+    model: Model, samples: Iterable[Sample], batch: int, *, scores: bool
+) -> Iterator[tuple[Sample, Outputs]]:
+    """Each sample with its outputs and then, if asked for, its scores."""
+    for group, tensors in in_batches(samples) if batch == 1 else _groups(samples, batch):
+        results = *model.outputs(tensors), *([model.scores(tensors)] if scores else [])
+        for row, sample in enumerate(group):
+            # A constant has no batch axis, and belongs to every sample.
+            yield sample, tuple(r[row] if r.shape[:1] == (len(tensors),) else r for r in results)
+
+
+def _groups(samples: Iterable[Sample], batch: int) -> Iterator[tuple[list[Sample], np.ndarray]]:
+    """The last tensor is filled up with repeats."""
+    remaining = iter(samples)
+    while group := list(islice(remaining, batch)):
+        yield group, np.stack([group[row % len(group)].tensor for row in range(batch)])
+
+
+def _has_batch_axis(onnx_file: Path) -> bool:
+    """Whether a row's results depend on neither its place nor the other rows.
+
+    The shape alone does not tell a batch of grids from a volume.
+    """
+    try:
+        reference = ReferenceModel(read_model(onnx_file))
+    except TvmsegError:  # A bundle may run although ONNX Runtime lacks one of its operators.
+        return False
+    tensor = np.random.default_rng(0).random(reference.input.shape, np.float32)
+    batch, repeated = len(tensor), np.broadcast_to(tensor[-1], tensor.shape)
+    for expected in reference.expect(np.stack([tensor, repeated])):
+        # A mask could be empty both times.
+        values = expected.values if expected.sides is None else np.subtract(*expected.sides)
+        rows = batch if expected.values.shape[1:2] == (batch,) else 1
+        mixed, alone = values.reshape(2, rows, -1).astype(np.float64)
+        rounding = 1e-5 * np.abs(mixed[np.isfinite(mixed)]).max(initial=0)
+        if not np.allclose(alone, mixed[-1], rtol=0, atol=rounding, equal_nan=True):
+            return False
+    return True
