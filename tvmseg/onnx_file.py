@@ -8,9 +8,12 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tvmseg.errors import TvmsegError, first_line
+from tvmseg.onnx_external import external_extents
+from tvmseg.onnx_names import describe_node, printable, quoted
 from tvmseg.runtime.interface import TensorSpec
 
 MAX_FILE_BYTES = 1 << 30
+"""Of the file and its external data together."""
 MAX_ELEMENTS = 1 << 24
 """In any one tensor that the model computes."""
 TOO_LARGE = f"has a tensor of over {MAX_ELEMENTS:,} elements; use a smaller grid or batch"
@@ -18,30 +21,35 @@ ONNX_DOMAINS = "", "ai.onnx"
 
 
 def read_model(path: str | Path) -> onnx.ModelProto:
-    """The model with its external data inside, one float32 input and static shapes."""
+    """The model with its external data inside, and one float32 input of a fixed shape."""
     path = Path(path)
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-        model = onnx.load(path, format="protobuf")
-        _fix_batch_size(model)
+        model = _load(path)
+        _check_operators(model, path)
         onnx.checker.check_model(model)
-        model = onnx.shape_inference.infer_shapes(
-            model, check_type=True, strict_mode=True, data_prop=True
-        )
+        _fix_batch_size(model)
+        if not (problem := _input_problem(model) or _weight_problem(model)):
+            model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+            problem = _size_problem(model)
+    except TvmsegError:
+        raise
     except OSError as error:
-        raise TvmsegError(f"cannot read {path}: {error.strerror}; check the path") from error
+        unread = printable(error.filename or path)
+        raise TvmsegError(f"cannot read {unread}: {error.strerror}; check the path") from error
     except (
         DecodeError,
+        KeyError,
+        TypeError,
         ValueError,
         onnx.checker.ValidationError,
         onnx.shape_inference.InferenceError,
     ) as error:
+        reason = printable(first_line(error))
         raise TvmsegError(
-            f"{path} is not a usable ONNX model ({first_line(error)}); export it again"
+            f"{printable(path)} is not a usable ONNX model ({reason}); export it again"
         ) from error
-    if problem := _interface_problem(model) or _weight_problem(model):
-        raise TvmsegError(f"{path} {problem}")
+    if problem:
+        raise TvmsegError(f"{printable(path)} {problem}")
     return model
 
 
@@ -61,35 +69,91 @@ def opset_of(model: onnx.ModelProto) -> int:
     return next(versions, onnx.defs.onnx_opset_version())
 
 
-def quoted(text: str | bytes, limit: int = 120) -> str:
-    """A name from the file, fit for a message of one line. Protobuf gives bad UTF-8 as bytes."""
-    text = text.decode(errors="replace") if isinstance(text, bytes) else text
-    return repr(text if len(text) <= limit else f"{text[:limit]}...")
+def _load(path: Path) -> onnx.ModelProto:
+    def check_total(total: int) -> None:
+        if total > MAX_FILE_BYTES:
+            raise TvmsegError(
+                f"{printable(path)} is larger than {MAX_FILE_BYTES >> 20:,} MiB with its weights; "
+                "keep fewer frequencies, or use narrower layers"
+            )
+
+    own = path.stat().st_size
+    check_total(own)
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    extents = external_extents(model, path)
+    check_total(own + sum(extent.length for extent in extents))
+    for extent in extents:
+        extent.load()
+    return model
+
+
+def _check_operators(model: onnx.ModelProto, path: Path) -> None:
+    """ONNX's checker would not name the node, and lets any opset from the future pass."""
+    opset, newest = opset_of(model), onnx.defs.onnx_opset_version()
+    if opset > newest:
+        raise TvmsegError(
+            f"{printable(path)} has opset {opset}, and the installed onnx knows none after "
+            f"{newest}; export it with an older opset"
+        )
+    for node in model.graph.node:
+        if node.domain in ONNX_DOMAINS and not onnx.defs.has(node.op_type, opset):
+            raise TvmsegError(
+                f"{describe_node(node)} is not an operator of ONNX's opset {opset}; "
+                "export it with other operators"
+            )
 
 
 def _fix_batch_size(model: onnx.ModelProto) -> None:
     for value in inputs_of(model):
         axes = value.type.tensor_type.shape.dim
-        if len(axes) > 1 and not axes[0].HasField("dim_value"):
+        if len(axes) > 1 and not _is_fixed(axes[0]):
             axes[0].dim_value = 1
+            # The other shapes may have the batch's name, or the size that it was traced with.
+            del model.graph.value_info[:]
+            for output in model.graph.output:
+                for axis in output.type.tensor_type.shape.dim:
+                    axis.Clear()
 
 
-def _interface_problem(model: onnx.ModelProto) -> str | None:
+def _is_fixed(axis: onnx.TensorShapeProto.Dimension) -> bool:
+    """Some converters write -1 for an open length."""
+    return axis.HasField("dim_value") and axis.dim_value >= 0
+
+
+def _input_problem(model: onnx.ModelProto) -> str | None:
     inputs, outputs = inputs_of(model), model.graph.output
     if len(inputs) != 1 or not outputs:
         return f"has {len(inputs)} inputs and {len(outputs)} outputs; export it with one input"
-    if inputs[0].type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
-        return "does not take float32; export it with a float32 input"
-    if min(declared_shape(inputs[0]), default=0) < 1:
-        return "has an input whose shape is not fixed; export it with fixed sizes after the batch"
-    weights = {tensor.name for tensor in model.graph.initializer}
-    for value in (*inputs, *model.graph.value_info, *outputs):
-        if value.name not in weights and prod(declared_shape(value)) > MAX_ELEMENTS:
-            return TOO_LARGE
+    name, tensor = quoted(inputs[0].name), inputs[0].type.tensor_type
+    if tensor.elem_type != onnx.TensorProto.FLOAT:
+        kind = _dtype(inputs[0]) if tensor.elem_type else "not a tensor"
+        return f"does not take float32: its input {name} is {kind}; export it with a float32 input"
+    for number, axis in enumerate(tensor.shape.dim):
+        if not _is_fixed(axis):
+            symbol = f" {quoted(axis.dim_param)}" if axis.dim_param else ""
+            return (
+                f"has an unresolved dimension{symbol} on axis {number} of its input {name}; "
+                "export it with fixed sizes after the batch"
+            )
+    if not min(declared_shape(inputs[0]), default=0):
+        return f"has an input {name} that is empty or a scalar; export it with a tensor of values"
     return None
 
 
+def _size_problem(model: onnx.ModelProto) -> str | None:
+    """Weights, and what is made of them alone, are limited by the file's size instead."""
+    computed = {value.name for value in inputs_of(model)}
+    for node in model.graph.node:
+        if computed.intersection(node.input):
+            computed.update(node.output)
+    values = *model.graph.input, *model.graph.value_info, *model.graph.output
+    sizes = (prod(declared_shape(value)) for value in values if value.name in computed)
+    return TOO_LARGE if max(sizes) > MAX_ELEMENTS else None
+
+
 def _weight_problem(model: onnx.ModelProto) -> str | None:
+    if model.graph.sparse_initializer:
+        return "has sparse weights; export it with dense ones"
     inline = [a.t for node in model.graph.node for a in node.attribute if a.HasField("t")]
     for tensor in (*model.graph.initializer, *inline):
         # A single infinity is a usual bound for a Clip.
@@ -108,5 +172,8 @@ def output_spec(model: onnx.ModelProto) -> TensorSpec:
 
 
 def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
-    return TensorSpec(value.name, declared_shape(value), dtype.name)
+    return TensorSpec(value.name, declared_shape(value), _dtype(value))
+
+
+def _dtype(value: onnx.ValueInfoProto) -> str:
+    return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type).name

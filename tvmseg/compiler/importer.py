@@ -15,7 +15,7 @@ import onnx.version_converter
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.frontend import indices, movement, static
+from tvmseg.compiler.frontend import arithmetic, indices, movement, static
 from tvmseg.compiler.frontend.builder import Builder, Lowering
 from tvmseg.compiler.frontend.converters import to_relax
 from tvmseg.compiler.frontend.einsum import lower_einsum
@@ -23,13 +23,15 @@ from tvmseg.compiler.frontend.node import size
 from tvmseg.compiler.frontend.walk import Walk
 from tvmseg.compiler.native_output import captured_warnings
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.onnx_file import input_spec, opset_of, quoted
+from tvmseg.onnx_file import input_spec, opset_of
+from tvmseg.onnx_names import quoted
 
 OLDEST_OPSET = 13
 LOWERINGS: dict[str, Lowering] = {
     **static.LOWERINGS,
     **movement.LOWERINGS,
     **indices.LOWERINGS,
+    **arithmetic.LOWERINGS,
     "Einsum": lower_einsum,
 }
 

@@ -42,15 +42,7 @@ class Builder:
         expected = reference.infer(node)
         if all(each and 0 in each.shape for each in expected):
             return [np.empty(*each) for each in expected if each]
-        results = convert(self.blocks, node)
-        for result, wanted in zip(results, expected, strict=True):
-            check_size(shape(result))
-            if wanted and wanted != (shape(result), dtype(result)):
-                raise Refusal(
-                    f"should give {wanted.dtype}{list(wanted.shape)}, but TVM makes it "
-                    f"{dtype(result)}{list(shape(result))}; export it with other operators"
-                )
-        return results
+        return _as_expected(convert(self.blocks, node), expected)
 
     def op(self, operator: str, *inputs: Value, **attributes: Any) -> Value:
         """The result of a node of our own."""
@@ -58,9 +50,7 @@ class Builder:
 
     def emit(self, make: Callable[..., relax.Expr], *inputs: Value, **attributes: Any) -> Value:
         """The result of a Relax operator."""
-        result = bind(self.blocks, make(*map(to_relax, inputs), **attributes))
-        check_size(shape(result))
-        return result
+        return bind(self.blocks, make(*map(to_relax, inputs), **attributes))
 
     def reshape(self, value: Value, lengths: Sequence[int]) -> Value:
         if is_constant(value):
@@ -101,7 +91,19 @@ def fold(node: Node) -> list[Value]:
     for each in filter(None, expected):
         check_size(each.shape, given)
     # NumPy widens some results, such as the sum of int32.
-    return [
+    results = [
         result.astype(each.dtype, copy=False) if each else result
         for result, each in zip(reference.evaluate(node), expected, strict=True)
     ]
+    return _as_expected(results, expected)
+
+
+def _as_expected(results: list[Value], expected: list[reference.Type | None]) -> list[Value]:
+    """An implementation that gets the type wrong has misread the node."""
+    for result, wanted in zip(results, expected, strict=True):
+        if wanted and wanted != (shape(result), dtype(result)):
+            raise Refusal(
+                f"should give {wanted.dtype}{list(wanted.shape)}, but is imported as "
+                f"{dtype(result)}{list(shape(result))}; export it with other operators"
+            )
+    return results

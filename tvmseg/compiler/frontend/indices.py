@@ -1,5 +1,7 @@
 """Gathers and scatters, whose indices are checked here because TVM's kernels trust them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from tvm import relax
@@ -10,13 +12,21 @@ from tvmseg.compiler.frontend.node import (
     Refusal,
     Value,
     check_size,
+    dtype,
     is_constant,
     positions,
     shape,
     size,
 )
+from tvmseg.onnx_names import quoted
 
-REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+WRITES: dict[str, Callable[..., None]] = {
+    "none": np.put,
+    "add": np.add.at,
+    "mul": np.multiply.at,
+    "max": np.maximum.at,
+    "min": np.minimum.at,
+}
 
 
 def _gather(builder: Builder, node: Node) -> list[Value]:
@@ -46,17 +56,24 @@ def _scatter(builder: Builder, node: Node) -> list[Value]:
             "has repeated indices, for which ONNX defines no result without a reduction; "
             "make them distinct, or add the updates up"
         )
-    if is_constant(base) and is_constant(updates):
-        result = base.flatten()
-        if reduction == "none":
-            result[places] = updates
-        else:
-            REDUCTIONS[reduction].at(result, places, updates)
+    flat = builder.flatten(base)
+    if reduction == "mean" and dtype(base).kind == "f":
+        counts = np.bincount(places, minlength=size(base)).astype(dtype(base)) + 1
+        result = builder.op("Div", _write(builder, flat, places, updates, "add"), counts)
+    elif reduction in WRITES:
+        result = _write(builder, flat, places, updates, reduction)
     else:
-        operands = builder.flatten(base), places.astype(np.int64), updates
-        mode = "update" if reduction == "none" else reduction
-        result = builder.emit(relax.op.scatter_elements, *operands, axis=0, reduction=mode)
+        raise Refusal(f"cannot reduce {dtype(base)} by {quoted(reduction)}; export it with 'add'")
     return [builder.reshape(result, shape(base))]
+
+
+def _write(builder: Builder, base: Value, places: np.ndarray, updates: Value, how: str) -> Value:
+    if is_constant(base) and is_constant(updates):
+        result = base.copy()
+        WRITES[how](result, places, updates)
+        return result
+    operands, mode = (base, places.astype(np.int64), updates), "update" if how == "none" else how
+    return builder.emit(relax.op.scatter_elements, *operands, axis=0, reduction=mode)
 
 
 def _places(node: Node) -> np.ndarray:
@@ -67,12 +84,14 @@ def _places(node: Node) -> np.ndarray:
         batch = node.attributes.get("batch_dims", 0)
         coordinates = list(np.indices(indices.shape[:-1], sparse=True)[:batch])
         coordinates += list(np.moveaxis(indices, -1, 0))
-        check_size((*indices.shape[:-1], *lengths[len(coordinates) :]), size(data))
+        result = *indices.shape[:-1], *lengths[len(coordinates) :]
     else:
         coordinates = list(np.indices(indices.shape, sparse=True))
         coordinates[_axis(node)] = indices
+        result = indices.shape
+    check_size(result, size(data))
     axes = zip(coordinates, lengths[: len(coordinates)], strict=True)
-    return np.asarray(positions(data)[tuple(checked(*axis) for axis in axes)])
+    return np.broadcast_to(positions(data)[tuple(checked(*axis) for axis in axes)], result)
 
 
 def _axis(node: Node) -> int:

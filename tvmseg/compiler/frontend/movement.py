@@ -13,7 +13,16 @@ from tvm import relax
 
 from tvmseg.compiler.frontend.builder import Builder, Lowering, fold
 from tvmseg.compiler.frontend.indices import checked
-from tvmseg.compiler.frontend.node import Node, Value, dtype, is_constant, positions, shape, size
+from tvmseg.compiler.frontend.node import (
+    Node,
+    Refusal,
+    Value,
+    dtype,
+    is_constant,
+    positions,
+    shape,
+    size,
+)
 
 
 def _move(builder: Builder, node: Node, fill: Value = None) -> list[Value]:
@@ -41,8 +50,10 @@ def _pad(builder: Builder, node: Node) -> list[Value]:
     margins[:, slice(None) if axes is None else checked(axes, rank)] = pads.reshape(2, -1)
     # Negative pads crop first.
     before, after = np.maximum(-margins, 0)
+    if (before + after > shape(data)).any():
+        raise Refusal("crops more than there is; export it with smaller negative pads")
     if before.any() or after.any():
-        data = builder.op("Slice", data, before, np.maximum(shape(data) - after, 0))
+        data = builder.op("Slice", data, before, shape(data) - after)
     return _move(builder, replace(node, inputs=(data, margins.clip(0).ravel())), node.input(2))
 
 

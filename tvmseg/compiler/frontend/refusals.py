@@ -17,6 +17,7 @@ REASONS = {
         ("NonZero", "Unique", "NonMaxSuppression", "Range", "ConstantOfShape"), DYNAMIC
     ),
     "TopK": RUNTIME,
+    "Attention": NO_CONVERTER,  # The converter of that name is for Microsoft's.
 }
 
 

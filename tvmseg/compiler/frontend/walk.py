@@ -12,7 +12,8 @@ from onnx import helper, numpy_helper
 from tvmseg.compiler.frontend.builder import Builder
 from tvmseg.compiler.frontend.node import Node, Refusal, Value, is_constant
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.onnx_file import ONNX_DOMAINS, quoted
+from tvmseg.onnx_file import ONNX_DOMAINS
+from tvmseg.onnx_names import describe_node, printable
 
 Scope = MutableMapping[str, Value]
 MAX_TURNS = 1024
@@ -33,10 +34,10 @@ class Walk:
             except TvmsegError:
                 raise
             except Refusal as refusal:
-                raise TvmsegError(f"{_describe(proto)} {refusal}") from None
+                raise TvmsegError(f"{describe_node(proto)} {refusal}") from None
             except Exception as error:  # TVM's converters raise every kind, even AssertionError.
                 raise TvmsegError(
-                    f"{_describe(proto)} cannot be imported ({first_line(error)}); "
+                    f"{describe_node(proto)} cannot be imported ({printable(first_line(error))}); "
                     "export it with other operators"
                 ) from error
         return [scope[value.name] for value in graph.output]
@@ -89,10 +90,3 @@ def _decided(value: Value) -> int:
     if not is_constant(value):
         raise Refusal("has branches that depend on the input; export it without control flow")
     return int(value.item())
-
-
-def _describe(proto: onnx.NodeProto) -> str:
-    operator = ".".join(filter(None, (proto.domain, proto.op_type)))
-    made = next(filter(None, proto.output), "")
-    where = f"node {quoted(proto.name)}" if proto.name else f"the node that makes {quoted(made)}"
-    return f"the model's {quoted(operator)[1:-1]} ({where})"
