@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 
+from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import input_spec, spec_of
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers.memory import aligned_zeros
@@ -13,6 +14,8 @@ from tvmseg.runtime.model import Outputs, as_result
 def load(model: onnx.ModelProto) -> Call:
     session = open_session(model)
     source, specs = input_spec(model), [*map(spec_of, model.graph.output)]
+    if source in specs:
+        raise TvmsegError("its IO binding does not fill an output that is the input itself")
     outputs = {spec: aligned_zeros(spec.shape, spec.dtype) for spec in specs}
     binding = session.io_binding()
     for spec, output in outputs.items():
