@@ -98,9 +98,9 @@ def either_side(x, axis, matrix):
 
 
 def gemm(x, axis, matrix):
-    x = x.movedim(axis, -1)
+    x = x.movedim(axis, x.ndim - 1)
     lines = torch.addmm(torch.zeros(len(matrix)), x.reshape(-1, len(matrix)), matrix.T)
-    return lines.reshape(x.shape).movedim(-1, axis)
+    return lines.reshape(x.shape).movedim(x.ndim - 1, axis)
 
 
 def einsum(x, matrices):

@@ -106,10 +106,12 @@ def test_another_spelling_gets_the_same_kernels(spell, small_bundle, tmp_path):
 @pytest.mark.parametrize("operator", ["Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
 def test_a_score_equal_to_the_threshold_follows_the_operator(operator, precision, tmp_path):
     graph = Graph((1, 8, 16))
-    sides = [graph.MatMul(np.eye(8), "x"), 0.5][:: 1 if "Greater" in operator else -1]
+    sides = [graph.MatMul((np.eye(8) + np.eye(8)[::-1]) / 2, "x"), 0.5][
+        :: 1 if "Greater" in operator else -1
+    ]
     model = graph.model(getattr(graph, operator)(*sides), [1, 8, 16], TensorProto.BOOL)
     bundle = Case(model, (8, 16), None, 0.5).compile(tmp_path, precision=precision)
-    tensor = np.resize(np.float32([0.25, 0.5, 0.75]), (8, 16))
+    tensor = np.resize(np.float32([0.25, 0.5, 0.75, 1]), (8, 16))
     expected = tensor >= 0.5 if "Equal" in operator else tensor > 0.5
     np.testing.assert_array_equal(tvmseg.load(bundle)(tensor), expected)
 

@@ -120,7 +120,7 @@ def tvm_runtime(report: TvmRuntime) -> None:
 
 
 def inspection(report: Inspection) -> None:
-    print(_summary(report.manifest))
+    print(_summary(report.manifest), *report.findings, sep="\n")
     _table(
         ("after pass", "operators", "multiplies", "change", "constant bytes", "tensor bytes"),
         (

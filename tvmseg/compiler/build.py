@@ -8,13 +8,14 @@ import tvm
 from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
 from tvmseg.compiler.entry_points import main_output, with_entry_points
+from tvmseg.compiler.findings import explain
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.indexing import check_indices_are_constant
 from tvmseg.compiler.instruction_sets import with_all_flags
 from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
-from tvmseg.compiler.recognition import recognise
+from tvmseg.compiler.recognition import method_of
 from tvmseg.compiler.rewriting import bindings
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
@@ -50,34 +51,39 @@ def _build(
         raise TvmsegError(
             f"the model has {len(names)} outputs; export it with at most {MAX_OUTPUTS}"
         )
-    imported = import_onnx(model)
-    method = recognise(imported)
-    kept = len(method.forward.positions) if method else None
-    if c is not None and c != kept:
-        found = f"keeps {kept} frequencies" if kept else "has no mask that tvmseg recognises"
-        raise TvmsegError(f"c is {c}, but the model {found}; leave c out or train a new model")
-
-    module = with_entry_points(imported)
+    module = with_entry_points(import_onnx(model))
     source = input_spec(model)
     outputs = _specs(names, module["run"])
     main, threshold = main_output(module["run"])
     scores = _specs(["scores"], module["scores"])[0] if threshold else None
 
-    passes = [measure_pass("Import", module)]
+    passes, found = [measure_pass("Import", module)], []
 
     def apply(steps: list[tvm.transform.Pass], module: tvm.IRModule) -> tvm.IRModule:
         for step in steps:
-            module = step(module)
+            before, module = module, step(module)
             passes.append(measure_pass(step.info.name, module))
+            if step.info.name == "Prune":
+                found.append(explain(before["run"], module["run"]))
         return module
 
-    module = apply(analysis_passes(), module)
+    module = apply(analysis_passes(machine.precision), module)
+    (findings,), method = found, method_of(module["run"])
+    kept = len(method.forward.positions) if method else findings.kept
+    if c is not None and c != kept:
+        truth = f"keeps {kept} frequencies" if kept else "has no mask that tvmseg recognises"
+        raise TvmsegError(f"c is {c}, but the model {truth}; leave c out or train a new model")
     for binding in bindings(module["run"]):
         check_indices_are_constant(binding.value)
     module = apply(machine_passes(machine, guard=True), module)
     code = generate_code(module, machine, prefix)
 
-    log = BuildLog(passes=passes, kernels=measure_kernels(module))
+    log = BuildLog(
+        passes=passes,
+        kernels=measure_kernels(module),
+        has_mask=findings.has_mask,
+        findings=findings.sentences,
+    )
     (folder / BUILD_LOG).write_text(log.model_dump_json())
     (folder / SOURCE).write_bytes(_declaring(model, outputs).SerializeToString())
     manifest = Manifest(

@@ -5,6 +5,8 @@ even row only their sums: half as many products. The even rows may be odd or eve
 half. Folding L times sorts the frequencies into L + 1 bands: band l < L is odd at level l and
 needs the first cells / 2**(l + 1) columns of its rows, and the last band, the even rest, needs
 the first cells / 2**L.
+
+A line of odd length folds once. Its middle cell is its own mirror, and so is counted twice.
 """
 
 from collections.abc import Sequence
@@ -13,12 +15,16 @@ from itertools import accumulate
 
 import numpy as np
 
+from tvmseg.compiler.machine import pieces
+
 
 @dataclass(frozen=True)
 class Band:
     frequencies: range
     cells: int
     """How many columns of the basis it needs."""
+    last: int
+    """The mirror of the first cell, in the line that its level folds."""
 
     @property
     def multiplies(self) -> int:
@@ -28,7 +34,11 @@ class Band:
 def split_bands(sizes: Sequence[int], cells: int) -> list[Band]:
     levels = len(sizes) - 1
     return [
-        Band(range(end - size, end), cells >> min(level + 1, levels))
+        Band(
+            range(end - size, end),
+            pieces(cells, 1 << min(level + 1, levels)),
+            (cells >> level) - 1,
+        )
         for level, (size, end) in enumerate(zip(sizes, accumulate(sizes), strict=True))
     ]
 

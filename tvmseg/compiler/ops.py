@@ -115,12 +115,14 @@ class Select(Op):
 
     @property
     def is_reshape(self) -> bool:
-        return np.array_equal(self.index.ravel(), positions(shape_of(self.data)).ravel())
+        size = prod(shape_of(self.data))
+        return self.index.size == size and np.array_equal(self.index.ravel(), positions((size,)))
 
     @property
     def is_permutation(self) -> bool:
-        in_order = np.sort(self.index, axis=None)
-        return np.array_equal(in_order, positions(shape_of(self.data)).ravel())
+        size = prod(shape_of(self.data))
+        fits = self.index.size == size and self.index.min() != ZERO
+        return bool(fits and np.bincount(self.index.ravel(), minlength=size).all())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -150,6 +152,11 @@ class Transform(Op):
     def is_dense(self) -> bool:
         """Whether it is a dense layer: one product, along the contiguous axis."""
         return len(self.axes) == 1 and prod(self.shape[max(self.axes) + 1 :]) == 1
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        for axis, matrix in self.axes.items():
+            values = np.moveaxis(np.tensordot(matrix, values, axes=(1, axis)), 0, axis)
+        return values
 
     def axis_order(self) -> list[int]:
         """The axes from cells to frequencies: what shrinks most first, the contiguous one last."""
@@ -207,7 +214,7 @@ class Contract(Op):
     @property
     def multiplies(self) -> int:
         """In the worst case, where no tile is skipped."""
-        probes = pieces(self.cells // 2, self.tile_rows) + 1 if self.tile_rows else 0
+        probes = pieces(pieces(self.cells, 2), self.tile_rows) + 1 if self.tile_rows else 0
         per_line = band_multiplies(self.bands, self.cells) + probes * self.bands[0]
         return self.outer * self.inner * per_line
 

@@ -7,6 +7,7 @@ from tvm import relax
 from tvm.relax.backend.cpu_generic.pipeline import dataflow_lower_passes, finalize_passes
 
 from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.passes.absorb_scales import absorb_scales
 from tvmseg.compiler.passes.emit_kernels import emit_kernels
 from tvmseg.compiler.passes.fold_constants import fold_constants
 from tvmseg.compiler.passes.fold_symmetry import fold_symmetry
@@ -15,6 +16,7 @@ from tvmseg.compiler.passes.fuse_threshold import fuse_threshold
 from tvmseg.compiler.passes.guard_input import guard_input
 from tvmseg.compiler.passes.lift_linear_ops import lift_linear_ops
 from tvmseg.compiler.passes.merge_transforms import merge_transforms
+from tvmseg.compiler.passes.move_threshold import move_threshold
 from tvmseg.compiler.passes.pack_weights import pack_weights
 from tvmseg.compiler.passes.prune import prune
 from tvmseg.compiler.passes.quantise import quantise
@@ -22,16 +24,22 @@ from tvmseg.compiler.passes.schedule_others import schedule_others
 from tvmseg.compiler.passes.skip_tiles import skip_tiles
 from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
+from tvmseg.target import Precision
 
 
-def analysis_passes() -> list[tvm.transform.Pass]:
+def analysis_passes(precision: Precision = "f32") -> list[tvm.transform.Pass]:
     """Find the method in the graph and drop what its masks rule out, for any target."""
     return [
         relax.transform.DecomposeOpsForInference(),
         fold_constants(),
         lift_linear_ops(),
+        move_threshold(),
+        absorb_scales(precision),
         merge_transforms(),
         prune(),
+        # What is left of a mask that keeps whole rows, or of a factor on the spectrum, is simpler.
+        absorb_scales(precision),
+        merge_transforms(),
     ]
 
 
@@ -62,7 +70,7 @@ def pipeline(target: str | Path = "host", precision: str | None = None) -> tvm.t
     machine = Machine.of(target, precision)
     return tvm.transform.Sequential(
         [
-            *analysis_passes(),
+            *analysis_passes(machine.precision),
             *machine_passes(machine, guard=False),
             *dataflow_lower_passes(machine.tvm_target()),
             *finalize_passes(machine.tvm_target()),

@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 import tvm
+from tvm import relax
 
 from tvmseg.compiler.ops import ZERO, Dense, Op, Select, Transform, operator_name, shape_of
 from tvmseg.compiler.passes.fuse_dense import fuse_dense
@@ -17,7 +18,12 @@ from tvmseg.method import Layer, Method, Spectrum
 @deferred_interrupts()
 def recognise(module: tvm.IRModule) -> Method | None:
     """The method in an imported module; None if the graph is anything more or less."""
-    function = tvm.transform.Sequential([*analysis_passes(), fuse_dense()])(module)["main"]
+    return method_of(tvm.transform.Sequential(analysis_passes())(module)["main"])
+
+
+def method_of(analysed: relax.Function) -> Method | None:
+    """The same, from a function that has been through the analysis passes."""
+    (function,) = fuse_dense()(tvm.IRModule.from_expr(analysed)).functions.values()
     *calls, last = [binding.value for binding in bindings(function)] or [None]
     threshold = match_threshold(last) if operator_name(last) else None
     ops = [Op.match(call) for call in calls]

@@ -1,13 +1,17 @@
 """Turns a rule about one call into a Relax pass."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.ops import ZERO, Op, Select, Shape, dtype_of, positions, shape_of
+from tvmseg.compiler.ops import ZERO, Op, Select, Shape, array_of, dtype_of, positions, shape_of
+from tvmseg.compiler.shapes import bindings as bindings
+from tvmseg.compiler.shapes import has_static_shape as has_static_shape
+from tvmseg.compiler.shapes import is_static
+from tvmseg.compiler.uses import Uses
 from tvmseg.errors import TvmsegError
 
 O = TypeVar("O", bound=Op)  # noqa: E741
@@ -16,8 +20,38 @@ O = TypeVar("O", bound=Op)  # noqa: E741
 class Graph:
     """The part of a function that has been rewritten so far, and the way to add to it."""
 
-    def __init__(self, builder: relax.BlockBuilder) -> None:
-        self.builder = builder
+    def __init__(self, builder: relax.BlockBuilder, function: relax.Function) -> None:
+        self.builder, self._uses = builder, Uses(function)
+        self._shared: set[relax.Expr] = set()
+        self._original: relax.Call = None
+
+    def visit(self, original: relax.Call, call: relax.Call) -> None:
+        """`call` is the `original` with its arguments rewritten, and is next to be offered."""
+        self._original = original
+        for before, after in zip(original.args, call.args, strict=True):
+            if len(self._uses.readers.get(before, ())) > 1:
+                self._shared.add(self.definition(after))
+                if select := self.producer(after, Select):
+                    self._shared.add(self.definition(select.data))
+
+    def is_shared(self, tensor: relax.Expr) -> bool:
+        """Whether it has several readers, so that fusing it into one would compute it twice."""
+        return self.definition(tensor) in self._shared
+
+    def readers(self) -> list[relax.Expr]:
+        """Of the call on offer, as they were before this pass."""
+        return self._uses.readers.get(self._uses.tensor_of(self._original), [])
+
+    def demanded(self) -> np.ndarray:
+        """Which elements of the call on offer can reach a result."""
+        part = self._uses.demanded.get(self._uses.tensor_of(self._original))
+        return np.ones(shape_of(self._original), bool) if part is None else part
+
+    def known_zeros(self, tensor: relax.Expr) -> np.ndarray:
+        if (values := array_of(tensor)) is not None:
+            return values == 0
+        select = self.producer(tensor, Select)
+        return select.index == ZERO if select else np.zeros(shape_of(tensor), bool)
 
     def definition(self, tensor: relax.Expr) -> relax.Expr:
         """What `tensor` was bound to; an argument of the function is its own definition."""
@@ -39,11 +73,19 @@ class Graph:
     def select(self, tensor: relax.Expr, index: np.ndarray) -> relax.Expr:
         """Emit a `Select`, made one with a `Select` before it; or nothing, if it does nothing."""
         if inner := self.producer(tensor, Select):
-            tensor, index = inner.data, np.append(inner.index, ZERO)[index]
+            tensor, index = inner.data, np.append(inner.index, np.int32(ZERO))[index]
         select = Select(data=tensor, index=np.asarray(index, dtype=np.int32))
         if select.out_shape == shape_of(tensor) and select.is_reshape:
             return tensor
         return self.emit(select)
+
+    def scatter(
+        self, tensor: relax.Expr, places: tuple[np.ndarray, ...], shape: Shape
+    ) -> relax.Expr:
+        """Zeros of `shape`, with `tensor` at the coordinates `places`."""
+        index = np.full(shape, ZERO, np.int32)
+        index[places] = positions(shape_of(tensor))
+        return self.select(tensor, index)
 
     def reshape(self, tensor: relax.Expr, shape: Shape) -> relax.Expr:
         return self.select(tensor, positions(shape))
@@ -57,14 +99,16 @@ class _Rewriter(relax.PyExprMutator):
     def __init__(self, module: tvm.IRModule, rule: Rule) -> None:
         super().__init__(module)
         self.rule = rule
+        self.graph: Graph
         self.refusal: TvmsegError | None = None
 
-    def visit_call_(self, call: relax.Call) -> relax.Expr:
-        call = self.builder_.normalize(self.visit_expr_post_order(call))
+    def visit_call_(self, original: relax.Call) -> relax.Expr:
+        call = self.builder_.normalize(self.visit_expr_post_order(original))
         replacement = None
         try:
-            if _is_static(call) and not self.refusal:
-                replacement = self.rule(Graph(self.builder_), call)
+            if is_static(call) and not self.refusal:
+                self.graph.visit(original, call)
+                replacement = self._rewritten(call)
         except TvmsegError as error:
             # Raised from here, it would make TVM print a warning about the unfinished function.
             self.refusal = error
@@ -76,6 +120,16 @@ class _Rewriter(relax.PyExprMutator):
             assert old == new, f"a rewrite turned {old} into {new}"
         return replacement
 
+    def _rewritten(self, call: relax.Call) -> relax.Expr | None:
+        """Rules never see a `Select` of a `Select`, nor one that does nothing."""
+        select = Select.match(call)
+        if select is None:
+            return self.rule(self.graph, call)
+        simplest = self.graph.select(select.data, select.index)
+        value = self.graph.definition(simplest)
+        replacement = self.rule(self.graph, value) if Select.match(value) else None
+        return simplest if replacement is None else replacement
+
 
 def rewrite_pass(name: str, rule: Rule) -> tvm.transform.Pass:
     """A pass that offers each call to `rule`, inputs first. None leaves the call as it is."""
@@ -84,6 +138,7 @@ def rewrite_pass(name: str, rule: Rule) -> tvm.transform.Pass:
         rewriter = _Rewriter(module, rule)
         for symbol, function in module.functions_items():
             if isinstance(function, relax.Function):
+                rewriter.graph = Graph(rewriter.builder_, function)
                 rewriter.builder_.update_func(symbol, rewriter.visit_expr(function))
         if rewriter.refusal:
             raise rewriter.refusal
@@ -91,19 +146,3 @@ def rewrite_pass(name: str, rule: Rule) -> tvm.transform.Pass:
         return relax.transform.DeadCodeElimination()(module)
 
     return tvm.transform.module_pass(rewrite, opt_level=0, name=name)
-
-
-def bindings(function: relax.Function) -> Iterator[relax.VarBinding]:
-    for block in function.body.blocks:
-        yield from block.bindings
-
-
-def has_static_shape(tensor: relax.Expr) -> bool:
-    return isinstance(tensor.ty.shape, relax.ShapeExpr) and all(
-        isinstance(length, tvm.tirx.IntImm) and length.value > 0 for length in tensor.ty.shape
-    )
-
-
-def _is_static(call: relax.Call) -> bool:
-    tensors = [expr for expr in (call, *call.args) if isinstance(expr.ty, relax.TensorType)]
-    return all(map(has_static_shape, tensors))

@@ -7,7 +7,7 @@ from tvm import relax
 
 from tvmseg.compiler.ops import array_of, dtype_of, operator_name, shape_of
 
-# For each comparison: which argument holds the scores, and whether equality counts.
+# For each comparison: which argument has to be the larger, and whether equality counts.
 COMPARISONS = {
     "relax.greater": (0, False),
     "relax.greater_equal": (0, True),
@@ -25,16 +25,25 @@ class Threshold:
 
 
 def match_threshold(call: relax.Expr) -> Threshold | None:
+    scores, sign, limit = match_comparison(call) or (None, 0, 0)
+    return Threshold(scores, limit) if sign > 0 else None
+
+
+def match_comparison(call: relax.Expr) -> tuple[relax.Expr, int, float] | None:
+    """The scores, a sign and a limit, if the call is `sign × scores > sign × limit`."""
     if operator_name(call) not in COMPARISONS:
         return None
-    side, or_equal = COMPARISONS[operator_name(call)]
-    scores, limit = call.args[side], array_of(call.args[1 - side])
-    if limit is None or limit.size != 1 or dtype_of(scores) != "float32":
-        return None
-    if shape_of(scores) != shape_of(call):
-        return None
-    value = limit.ravel()[0]
-    if or_equal:
-        # The float just below zero is a denormal, which 32-bit NEON would read as zero.
-        value = np.nextafter(value, np.float32(-np.inf)) if value else -np.finfo(np.float32).tiny
-    return Threshold(scores, float(value))
+    larger, or_equal = COMPARISONS[operator_name(call)]
+    for side, sign in ((larger, 1), (1 - larger, -1)):
+        scores, limit = call.args[side], array_of(call.args[1 - side])
+        if limit is None or limit.size != 1 or dtype_of(scores) != "float32":
+            continue
+        if shape_of(scores) != shape_of(call):
+            continue
+        value = sign * limit.ravel()[0]
+        if or_equal:
+            # The float just below zero is a denormal, which 32-bit NEON would read as zero.
+            below = np.nextafter(value, np.float32(-np.inf))
+            value = below if value else -np.finfo(np.float32).tiny
+        return scores, sign, sign * float(value)
+    return None

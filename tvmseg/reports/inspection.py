@@ -14,6 +14,8 @@ class Inspection:
     manifest: Manifest
     passes: list[PassResult]
     kernels: list[KernelCost]
+    has_mask: bool
+    findings: list[str]
 
     def ir(self, after: str | None = None) -> str:
         """The module as TVMScript after the pass of that name; by default, after the last."""
@@ -28,4 +30,4 @@ class Inspection:
 def inspect(bundle: str | Path | Bundle) -> Inspection:
     bundle = Bundle.open(bundle)
     log = BuildLog.model_validate_json(bundle.read(BUILD_LOG))
-    return Inspection(bundle.manifest, log.passes, log.kernels)
+    return Inspection(bundle.manifest, log.passes, log.kernels, log.has_mask, log.findings)

@@ -30,3 +30,6 @@ class BuildLog(BaseModel):
     format: Literal[1] = 1
     passes: list[PassResult]
     kernels: list[KernelCost]
+    has_mask: bool = True
+    findings: list[str] = []
+    """What pruning did to each transform, or why it could not."""

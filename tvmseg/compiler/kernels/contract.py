@@ -55,7 +55,7 @@ def _products(op: Contract, machine: Machine) -> list[tuple[Band, Product]]:
 
 
 def _bounded(op: Contract, machine: Machine) -> BoundedProduct:
-    return BoundedProduct(op.cells // 2, op.bands[0], op.strip, op.tile_rows, machine)
+    return BoundedProduct(pieces(op.cells, 2), op.bands[0], op.strip, op.tile_rows, machine)
 
 
 def _choose_strip(op: Contract, machine: Machine) -> int:
@@ -81,7 +81,9 @@ def pack_contract(op: Contract, machine: Machine) -> Contract:
     for band, product in _products(op, machine):
         part = op.matrix[band.frequencies, : band.cells]
         if not op.inverse:
-            part = part[:, folded_order(band.cells, op.cells >> (len(op.bands) - 1))]
+            part = part[:, folded_order(band.cells, split_bands(op.bands, op.cells)[-1].cells)]
+            if 2 * band.cells == op.cells + 1 and len(op.bands) > 1:
+                part[:, -1] = part[:, -1] / 2  # The middle cell is added to itself.
         packer = product if packed or not op.tile_rows else _bounded(op, machine)
         packed.append(packer.pack(part.T if op.inverse else part))
     # The first band goes last, since its length depends on whether it is bounded.
@@ -125,7 +127,7 @@ class _Writer:
             if level == 0:
                 return T.Bind(arithmetic.widen(self.data[outer, cell, left + column]))
             near = fold(level - 1, cell, 2 * row)
-            far = fold(level - 1, 2 * bands[level - 1].cells - 1 - cell, 2 * row + 1)
+            far = fold(level - 1, bands[level - 1].last - cell, 2 * row + 1)
             T.buffer_store(folded[level - 1], arithmetic.narrow(near - far), [row, column])
             return T.Bind(near + far)
 
@@ -163,7 +165,7 @@ class _Writer:
                 self._store(total, outer, cell, left + column)
 
         def unfold(level: int, cell: tirx.Expr, column: tirx.Expr, odd: tirx.Expr) -> None:
-            mirror = 2 * bands[level].cells - 1 - cell
+            mirror = bands[level].last - cell
             store(level, cell, column, even[level][cell, column] + odd)
             store(level, mirror, column, even[level][cell, column] - odd)
 

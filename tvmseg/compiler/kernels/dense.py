@@ -15,7 +15,7 @@ from tvmseg.compiler.kernels.arithmetic import FixedPoint
 from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, dividing, vectorised
 from tvmseg.compiler.kernels.peak import peak_exponent
 from tvmseg.compiler.kernels.tiles import accumulator_type, multiply_add, vectorise_sum
-from tvmseg.compiler.machine import Machine, round_up
+from tvmseg.compiler.machine import Machine, pieces, round_up
 from tvmseg.compiler.ops import Dense, shape_of
 
 STREAMS = 8
@@ -24,7 +24,10 @@ STREAMS = 8
 
 def _columns(op: Dense, machine: Machine) -> int:
     """How many outputs one pass over the streams adds to: whole vectors of each row."""
-    return machine.target.vector_bytes * (1 if machine.fixed_point else 4) // op.weight.itemsize
+    lanes = machine.target.vector_bytes // op.weight.itemsize
+    vectors = pieces(len(op.bias), lanes)
+    # Padding a narrow layer to four vectors would add much to the weights that are read.
+    return lanes * (1 if machine.fixed_point else 4 if vectors > 16 else dividing(vectors, 4))
 
 
 def pack_dense(op: Dense, machine: Machine) -> Dense:

@@ -20,8 +20,9 @@ COPIES_UNROLLED = 4
 
 
 def select_kernel(op: Select, machine: Machine) -> Kernel:
-    """Clear the output with vectors, then copy only the elements that are not known zeros."""
-    places = np.flatnonzero(op.index != ZERO).astype(np.int32)
+    """Clear the output with vectors, then copy only the runs that are not known zeros."""
+    run = _run(op.index.ravel())
+    places = run * np.flatnonzero(op.index.ravel()[::run] != ZERO).astype(np.int32)
     # TIR has no empty buffers, and the last copy is repeated to fill an unrolled round.
     copies = round_up(len(places), COPIES_UNROLLED)
     pairs = np.resize(np.stack([op.index.ravel()[places], places], axis=1), (max(copies, 1), 2))
@@ -38,9 +39,21 @@ def select_kernel(op: Select, machine: Machine) -> Kernel:
             ):
                 T.buffer_store(out, tirx.const(0, "float32"), [n])
         if copies:
-            with kernel.stage("copy", (copies,), unroll) as (n,):
-                T.buffer_store(out, data[table[n, 0]], [table[n, 1]])
+            lanes = power_of_two_within(min(run, machine.word_lanes))
+            with kernel.stage("copy", (copies, pieces(run, lanes)), unroll) as (n, piece):
+                source, place = (table[n, side] + overlapped(piece, lanes, run) for side in (0, 1))
+                T.buffer_store(out, data[_lanes(source, lanes)], [_lanes(place, lanes)])
     return kernel.finish()
+
+
+def _run(index: np.ndarray) -> int:
+    """The longest pieces into which `index` divides that are each consecutive, or all ZERO."""
+    expected = np.where(index[:-1] == ZERO, ZERO, index[:-1] + 1)
+    return int(np.gcd.reduce(np.flatnonzero(index[1:] != expected) + 1, initial=index.size))
+
+
+def _lanes(start: tirx.Expr, count: int) -> tirx.Expr:
+    return T.ramp(start, 1, count) if count > 1 else start
 
 
 def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
@@ -49,20 +62,19 @@ def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
     row_extent = max(op.out_rows, side)
     kernel = KernelBuilder("transpose", op, (op.rows, op.columns))
 
-    def run(start: tirx.Expr) -> tirx.Expr:
-        return T.ramp(start, 1, side) if side > 1 else start
-
     def lanes_of(dtype: str) -> str:
         return f"{dtype}x{side}" if side > 1 else dtype
 
     tiles = pieces(op.out_columns, side), pieces(row_extent, side)
     with kernel.body() as (data, out), kernel.block("tile", tiles) as (down, across):
         top, left = overlapped(down, side, op.out_columns), overlapped(across, side, row_extent)
-        rows = [data[T.min(top + n, op.rows - 1), run(left)] for n in range(side)]
+        rows = [data[T.min(top + n, op.rows - 1), _lanes(left, side)] for n in range(side)]
         # As integers, since HVX cannot even shuffle floats.
         vectors = _transposed([T.Bind(T.reinterpret(lanes_of("int32"), row)) for row in rows])
         for n, vector in enumerate(vectors[: op.out_rows]):
-            T.buffer_store(out, T.reinterpret(lanes_of("float32"), vector), [left + n, run(top)])
+            T.buffer_store(
+                out, T.reinterpret(lanes_of("float32"), vector), [left + n, _lanes(top, side)]
+            )
     return kernel.finish()
 
 

@@ -6,11 +6,12 @@ TVM's own folding compiles a kernel for each call, and warns about gathers that 
 alone. So it gets one constant call at a time, and only those that NumPy cannot do at once.
 """
 
+import numpy as np
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.indexing import GATHERS, gathered
-from tvmseg.compiler.ops import array_of, operator_name, shape_of
+from tvmseg.compiler.indexing import MOVEMENTS, moved, moved_tensors
+from tvmseg.compiler.ops import array_of, dtype_of, operator_name, shape_of
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 
@@ -25,12 +26,11 @@ def _fold(graph: Graph, call: relax.Call) -> relax.Expr | None:
         return None
     args = [_constant(graph, arg) for arg in call.args]
     call = graph.builder.normalize(relax.Call(call.op, args, call.attrs, call.ty_args))
-    if relax.analysis.free_vars(call) or relax.analysis.all_global_vars(call):
+    is_variable = relax.analysis.free_vars(call) or relax.analysis.all_global_vars(call)
+    if is_variable and operator_name(call) != "relax.zeros_like":
         return call
-    if operator_name(call) in GATHERS and (data := array_of(args[0])) is not None:
-        result = gathered(call, data)
-        if result is not None:
-            return relax.const(result.copy(), result.dtype.name)
+    if (result := _in_numpy(call)) is not None:
+        return relax.const(np.array(result, order="C"), dtype_of(call))
     builder = relax.BlockBuilder()
     with builder.function("main", []):
         with builder.dataflow():
@@ -39,6 +39,16 @@ def _fold(graph: Graph, call: relax.Call) -> relax.Expr | None:
     folded = relax.transform.CanonicalizeBindings()(relax.transform.FoldConstant()(builder.get()))
     result = folded["main"].body.body
     return result if isinstance(result, tvm.ir.GenericConst) else call
+
+
+def _in_numpy(call: relax.Call) -> np.ndarray | None:
+    name = operator_name(call)
+    if name in ("relax.zeros", "relax.zeros_like"):
+        return np.zeros(shape_of(call))
+    if name not in MOVEMENTS:
+        return None
+    arrays = [array for each in moved_tensors(call) if (array := array_of(each)) is not None]
+    return moved(call, arrays) if arrays and len(arrays) == len(moved_tensors(call)) else None
 
 
 def _fold_shape(call: relax.Call) -> relax.Expr | None:

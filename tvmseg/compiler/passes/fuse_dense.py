@@ -29,8 +29,6 @@ def fuse_dense() -> tvm.transform.Pass:
 
 
 def _fuse(graph: Graph, call: relax.Call) -> relax.Expr | None:
-    if select := Select.match(call):
-        return graph.select(select.data, select.index)
     dense = _product(graph, call) or _with_bias(graph, call) or _with_relu(graph, call)
     return dense and graph.reshape(graph.emit(dense), shape_of(call))
 
@@ -48,11 +46,16 @@ def _product(graph: Graph, call: relax.Call) -> Dense | None:
     return Dense(data=data, index=index.reshape(-1, matrix.shape[1]), weight=matrix.T, bias=bias)
 
 
+def _own_layer(graph: Graph, tensor: relax.Expr) -> Dense | None:
+    tensor = graph.unshaped(tensor)
+    return None if graph.is_shared(tensor) else graph.producer(tensor, Dense)
+
+
 def _with_bias(graph: Graph, call: relax.Call) -> Dense | None:
     if operator_name(call) != "relax.add":
         return None
     for data, constant in (call.args, call.args[::-1]):
-        dense, bias = graph.producer(graph.unshaped(data), Dense), array_of(constant)
+        dense, bias = _own_layer(graph, data), array_of(constant)
         if not dense or dense.relu or bias is None or shape_of(data) != shape_of(call):
             continue
         rows = np.broadcast_to(bias, shape_of(call)).reshape(dense.out_shape)
@@ -64,5 +67,5 @@ def _with_bias(graph: Graph, call: relax.Call) -> Dense | None:
 def _with_relu(graph: Graph, call: relax.Call) -> Dense | None:
     if operator_name(call) != "relax.nn.relu":
         return None
-    dense = graph.producer(graph.unshaped(call.args[0]), Dense)
+    dense = _own_layer(graph, call.args[0])
     return dense and replace(dense, relu=True)

@@ -22,8 +22,9 @@ def _fuse(graph: Graph, call: relax.Call) -> relax.Expr | None:
     threshold = match_threshold(call)
     if threshold is None or not np.isfinite(threshold.value):
         return None
-    contract = graph.producer(graph.unshaped(threshold.scores), Contract)
-    if contract is None:
+    scores = graph.unshaped(threshold.scores)
+    contract = graph.producer(scores, Contract)
+    if contract is None or graph.is_shared(scores):
         return None
     mask = graph.emit(replace(contract, threshold=threshold.value))
     return graph.reshape(mask, shape_of(call))

@@ -4,7 +4,8 @@
 
 A contraction keeps its vectors along the axes behind its own, so the contiguous axis has to be
 transposed first. That happens on the frequency side, where the tensor is smallest, and the mask
-absorbs the way back. The inverse takes the same steps in reverse.
+absorbs the way back. The inverse takes the same steps in reverse. A single line
+becomes dense layers instead (see `single_line.py`).
 """
 
 from functools import partial
@@ -15,8 +16,9 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.machine import Machine, round_up
-from tvmseg.compiler.ops import ZERO, Contract, Select, Transform, Transpose, positions
+from tvmseg.compiler.ops import ZERO, Contract, Shape, Transform, Transpose, positions
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
+from tvmseg.compiler.single_line import forward_line, inverse_line
 
 
 def split_axes(machine: Machine) -> tvm.transform.Pass:
@@ -24,16 +26,17 @@ def split_axes(machine: Machine) -> tvm.transform.Pass:
 
 
 def _split(lanes: int, graph: Graph, call: relax.Call) -> relax.Expr | None:
-    if select := Select.match(call):
-        return graph.select(select.data, select.index)
     transform = Transform.match(call)
-    if transform is None or transform.is_dense:
+    if transform is None or (transform.is_dense and not transform.bands):
         return None
     data, shape = transform.data, list(transform.shape)
     for axis in transform.axis_order()[:: -1 if transform.inverse else 1]:
         outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
         if inner > 1:
             data = _contract(graph, transform, axis, graph.unshaped(data), outer, inner)
+        elif outer == 1:
+            as_layers = inverse_line if transform.inverse else forward_line
+            data = as_layers(graph, graph.reshape(data, (1, shape[axis])), *_basis(transform, axis))
         else:
             data = _contract_last(graph, transform, axis, data, outer, round_up(outer, lanes))
         shape[axis] = transform.out_shape[axis]
@@ -64,10 +67,16 @@ def _contract_last(
     return graph.select(spectrum, positions((outputs, padded))[:, :lines].T)
 
 
+def _basis(transform: Transform, axis: int) -> tuple[np.ndarray, Shape]:
+    """[frequencies, cells], and the sizes of its bands."""
+    basis = transform.axes[axis].T if transform.inverse else transform.axes[axis]
+    return basis, transform.bands[axis] if transform.bands else (len(basis),)
+
+
 def _contract(
     graph: Graph, transform: Transform, axis: int, data: relax.Expr, outer: int, inner: int
 ) -> relax.Expr:
-    basis = transform.axes[axis].T if transform.inverse else transform.axes[axis]
+    basis, bands = _basis(transform, axis)
     return graph.emit(
         Contract(
             data=data,
@@ -75,7 +84,7 @@ def _contract(
             cells=basis.shape[1],
             inner=inner,
             matrix=basis,
-            bands=transform.bands[axis] if transform.bands else (len(basis),),
+            bands=bands,
             inverse=transform.inverse,
         )
     )

@@ -1,0 +1,105 @@
+"""Move constant factors into the matrices, and constant terms to where they cost least.
+
+    Transform((x - mean) / spread, D)  ->  Transform(x, D / spread) - Transform(mean / spread, D)
+    (Transform(x, W) + b) * s          ->  Transform(x, W * s) + b * s
+
+A linear map distributes over a sum, and a factor that is a product of one vector for each axis
+is a scaling of that axis's matrix. So centring ends up in the first layer's bias.
+"""
+
+from dataclasses import replace
+from functools import partial, reduce
+
+import numpy as np
+import tvm
+from tvm import relax
+
+from tvmseg.compiler.affine import Affine, emit_affine, uniform
+from tvmseg.compiler.elementwise import operands_of
+from tvmseg.compiler.ops import ZERO, Select, Transform
+from tvmseg.compiler.passes.merge_transforms import can_merge
+from tvmseg.compiler.rewriting import Graph, rewrite_pass
+from tvmseg.target import Precision
+
+LARGEST_SHIFT: dict[Precision, float] = {"f32": 256, "int8": 4}
+"""Centred values are about 1 in size. Multiplied uncentred, they lose this factor in precision."""
+ROUNDING = 4 * np.finfo(np.float32).eps
+SAFE_SIZES = 1e-12, 1e12
+"""Beyond these, a scaled matrix might overflow or vanish where the two steps did not."""
+
+
+def absorb_scales(precision: Precision) -> tvm.transform.Pass:
+    return rewrite_pass("AbsorbScales", partial(_absorb, precision))
+
+
+def _absorb(precision: Precision, graph: Graph, call: relax.Call) -> relax.Expr | None:
+    if transform := Transform.match(call):
+        return _into_next(graph, transform, precision)
+    return _into_last(graph, Affine.of(graph, call)) if operands_of(call) else None
+
+
+def _into_next(graph: Graph, transform: Transform, precision: Precision) -> relax.Expr | None:
+    affine = Affine.of(graph, transform.data)
+    if not affine.steps:
+        return None
+    index, scale, shift = (
+        affine.full(values).reshape(transform.shape)
+        for values in (affine.index, affine.scale, affine.shift)
+    )
+    factors = _factors(scale, first=min(transform.axes))
+    if factors is None or (shift.any() and not _may_shift(graph, affine, transform, precision)):
+        return None
+    matrices = list(transform.matrices)
+    for axis, matrix in transform.axes.items():
+        matrices[axis] = (matrix * factors.pop(axis).ravel()).astype(np.float32)
+    result = graph.emit(
+        replace(transform, data=graph.select(affine.source, index), matrices=tuple(matrices))
+    )
+    rest = reduce(np.multiply, factors.values(), np.ones(()))
+    return emit_affine(graph, result, rest, transform.apply(shift) if shift.any() else 0.0)
+
+
+def _may_shift(graph: Graph, affine: Affine, transform: Transform, precision: Precision) -> bool:
+    shift, holes = affine.full(affine.shift), affine.index == ZERO
+    if holes.any() and not shift[holes].any():
+        return False  # It can stay on the short side of the scatter.
+    earlier = graph.producer(affine.source, Transform)
+    if earlier and can_merge(earlier, affine.index, transform):
+        return True
+    if earlier and earlier.is_dense and not holes.any():
+        return False  # It is that layer's bias.
+    # What a transform made is rounded uncentred already, but 8-bit weights would add to that.
+    return (earlier and precision == "f32") or np.abs(shift).max() <= LARGEST_SHIFT[precision]
+
+
+def _into_last(graph: Graph, affine: Affine) -> relax.Expr | None:
+    transform = graph.producer(affine.source, Transform)
+    moves = Select(data=affine.source, index=affine.index)
+    if not affine.steps or affine.is_shared or not transform or not moves.is_permutation:
+        return None
+    scale = np.empty(transform.out_shape)
+    scale.flat[affine.index.ravel()] = affine.full(affine.scale).ravel()
+    factors = _factors(scale, first=min(transform.axes))
+    if factors is None:
+        return None
+    matrices = list(transform.matrices)
+    for axis, matrix in transform.axes.items():
+        matrices[axis] = (matrix * factors.pop(axis).reshape(-1, 1)).astype(np.float32)
+    if any(uniform(factor) != 1 for factor in factors.values()):
+        return None
+    scaled = graph.emit(replace(transform, matrices=tuple(matrices)))
+    return emit_affine(graph, graph.select(scaled, affine.index), 1.0, affine.shift)
+
+
+def _factors(scale: np.ndarray, first: int) -> dict[int, np.ndarray] | None:
+    """One vector along each axis, whose product is `scale`. Its overall size is in the `first`."""
+    pivot = np.unravel_index(np.abs(scale).argmax(), scale.shape)
+    size = scale[pivot]
+    if not SAFE_SIZES[0] < abs(size) < SAFE_SIZES[1]:
+        return None
+    factors = {}
+    for axis in range(scale.ndim):
+        line = tuple(slice(None) if a == axis else slice(p, p + 1) for a, p in enumerate(pivot))
+        factors[axis] = scale[line] / (1 if axis == first else size)
+    product = reduce(np.multiply, factors.values())
+    return factors if np.allclose(product, scale, rtol=ROUNDING, atol=0) else None
