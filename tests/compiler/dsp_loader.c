@@ -18,7 +18,7 @@ static const struct {
   void *address;
 } exports[] = {
     {"__wrap_malloc", malloc}, {"__wrap_free", free}, OFFER(memcpy), OFFER(memset), OFFER(memmove),
-    OFFER(expf),               OFFER(tanhf),          OFFER(TVMFFIErrorSetRaisedFromCStrParts),
+    OFFER(expf),               OFFER(sinf),          OFFER(TVMFFIErrorSetRaisedFromCStrParts),
 };
 
 typedef struct {

@@ -35,7 +35,7 @@ ERRORS = [
 def general_operators():
     graph = Graph((1, 40))
     x = graph.input
-    y = graph.Div(graph.Tanh(x), graph.Sqrt(graph.Add(graph.Exp(x), x)))
+    y = graph.Div(graph.Sin(x), graph.Sqrt(graph.Add(graph.Exp(x), x)))
     for kind, dividend in (TensorProto.INT32, np.int32(900)), (TensorProto.INT64, np.int64(700)):
         divisor = graph.Cast(graph.Add(graph.Mul(x, 64.0), 1.0), to=kind)
         both = graph.Add(graph.Div(dividend, divisor), graph.Mod(dividend, divisor))
@@ -46,7 +46,7 @@ def general_operators():
 
     def expected(inputs):
         x, divisor = inputs.astype(np.float64), (inputs * 64 + 1).astype(int)
-        y = np.tanh(x) / np.sqrt(np.exp(x) + x) + sum(divmod(900, divisor) + divmod(700, divisor))
+        y = np.sin(x) / np.sqrt(np.exp(x) + x) + sum(divmod(900, divisor) + divmod(700, divisor))
         return y + ((x + 1) ** 2 / y).astype(np.float16)
 
     return Case(graph.model(y, [1, 40]), (40,), expected, threshold=0)
@@ -140,7 +140,7 @@ def test_general_operators_import_only_mathematics(target, bundle_of, tmp_path):
     output = call_module(bundle, command, tmp_path, "run", CPU, np.float32, tensor)
     np.testing.assert_allclose(output, GENERAL.scores(tensor), rtol=1e-5)
     more = symbols_of(bundle, imported=True) - symbols_of(bundle_of(target, None), imported=True)
-    assert more <= {"expf", "tanhf", "memcpy", "memmove", "memset"}
+    assert more <= {"sinf", "memcpy", "memmove", "memset"}
 
 
 @pytest.mark.parametrize("target", DSP_VERSIONS)

@@ -118,9 +118,9 @@ def test_cpp_matches_the_reference(target, programs, small):
 
 def test_cpp_takes_its_shapes_and_type_from_the_header(tmp_path):
     graph, weight = Graph((1, 5)), np.arange(15.0).reshape(5, 3) / 20
-    model = graph.model(graph.Tanh(graph.MatMul(graph.input, weight)), [1, 3])
-    case = Case(model, (5,), lambda x: np.tanh(x @ weight), 0)
-    # Tanh calls libm, which a program built by Zig does not load for itself.
+    model = graph.model(graph.Sin(graph.MatMul(graph.input, weight)), [1, 3])
+    case = Case(model, (5,), lambda x: np.sin(x @ weight), 0)
+    # Sin calls libm, which a program built by Zig does not load for itself.
     program = build("cortex-a7", case.compile(tmp_path, "cortex-a7").folder, tmp_path)
     done, result = program(case.inputs(1))
     assert done.returncode == 0, done.stderr
