@@ -176,29 +176,46 @@ def test_an_expensive_operand_is_computed_once(tmp_path):
     assert instructions_an_element((4, 64), spell, tmp_path) < 60
 
 
-@pytest.mark.parametrize("length", [6, 74, 256])
-def test_folding_a_signal_is_vector_code(length):
-    op, half, machine = relax.op, length // 2, Machine.of("host")
-    x, builder = relax.Var("x", relax.TensorType([3, length], "float32")), relax.BlockBuilder()
+def scheduled(shape, spell):
+    """Straight from Relax, since the earlier passes would take the movements for themselves."""
+    x, builder = relax.Var("x", relax.TensorType(shape, "float32")), relax.BlockBuilder()
     with builder.function("main", [x]):
         with builder.dataflow():
-            left = builder.emit(op.strided_slice(x, [1], [0], [half]))
-            right = builder.emit(op.flip(op.strided_slice(x, [1], [half], [length]), 1))
-            whole = op.concat([op.add(left, right), op.flip(op.subtract(left, right), 1)], 1)
-            mask = builder.emit_output(op.greater(whole, relax.const(0.5, "float32")))
-        builder.emit_func_output(mask)
-    module = schedule_others(machine)(builder.get())
-    (kernel,) = (
-        f.script() for _, f in module.functions_items() if not isinstance(f, relax.Function)
-    )
-    assert "Shuffle" in kernel
-    assert not any(branch in kernel for branch in ("if_then_else", "Select", "if "))
+            output = builder.emit_output(spell(relax.op, x))
+        builder.emit_func_output(output)
+    return schedule_others(Machine.of("host"))(builder.get())
 
-    tensor = normal(3, length)
+
+def execute(module, tensor):
+    executable = tvm.compile(module, Machine.of("host").tvm_target())
+    return relax.VirtualMachine(executable, tvm.cpu())["main"](tvm.runtime.tensor(tensor)).numpy()
+
+
+@pytest.mark.parametrize("half", [3, 37, 128])
+def test_folding_a_signal_is_vector_code(half):
+    def spell(op, x):
+        left = op.strided_slice(x, [1], [0], [half])
+        right = op.flip(op.strided_slice(x, [1], [half], [2 * half]), 1)
+        whole = op.concat([op.add(left, right), op.flip(op.subtract(left, right), 1)], 1)
+        return op.greater(whole, relax.const(0.5, "float32"))
+
+    tensor = normal(3, 2 * half)
+    module = scheduled(tensor.shape, spell)
+    (kernel,) = (f.script() for f in module.functions.values() if not isinstance(f, relax.Function))
+    assert "Shuffle" in kernel
+    assert not any(word in kernel for word in ("if_then_else", "Select", "if "))
     left, right = tensor[:, :half], tensor[:, : half - 1 : -1]
     expected = np.hstack([left + right, (left - right)[:, ::-1]]) > 0.5
-    main = relax.VirtualMachine(tvm.compile(module, machine.tvm_target()), tvm.cpu())["main"]
-    np.testing.assert_array_equal(main(tvm.runtime.tensor(tensor)).numpy(), expected)
+    np.testing.assert_array_equal(execute(module, tensor), expected)
+
+
+def test_a_reshaped_tensor_can_be_read_backwards():
+    def spell(op, x):
+        return op.negative(op.repeat(op.flip(op.reshape(x, [-1]), 0), 2, 0))
+
+    tensor = normal(9, 17, 8)
+    actual = execute(scheduled(tensor.shape, spell), tensor)
+    np.testing.assert_array_equal(actual, -tensor.ravel()[::-1].repeat(2))
 
 
 def test_the_callers_tensor_need_not_be_aligned(tmp_path):

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 import tvm
+import tvm_ffi
 from tvm import tirx
 
 from tvmseg.compiler.general.functions import expand
 from tvmseg.compiler.general.inlining import Access, Nest
-from tvmseg.compiler.general.stages import BINARY, UNARY, substitute
+from tvmseg.compiler.general.stages import BINARY, DIVISIONS, UNARY, find, substitute
 from tvmseg.compiler.general.statements import (
     Statements,
     element_type,
@@ -72,7 +73,7 @@ class Vectoriser:
         def load(offset: tirx.Expr) -> tirx.Expr:
             return self.memory.load(access.tensor, offset)
 
-        lanes, start = self.lanes, substitute(access.offset, place)
+        lanes, start = self.lanes, self._offset(access, place)
         step = stride(access, self.axis) if lanes > 1 else 0
         if step == 0:
             return load(start)
@@ -87,7 +88,20 @@ class Vectoriser:
         if step is not None:
             return load(run(start, lanes, step))
         places = [{**place, self.axis: place[self.axis] + lane} for lane in range(lanes)]
-        return _joined([load(substitute(access.offset, at)) for at in places])
+        return _joined([load(self._offset(access, at)) for at in places])
+
+    def _offset(self, access: Access, place: Place) -> tirx.Expr:
+        """As it flattens buffers, TVM miscalculates quotients and remainders of an index that
+        runs backwards. So it is not shown what is being divided."""
+
+        def hide(division: tirx.Expr) -> tirx.Expr:
+            negative = any(number.value < 0 for number in find(division.a, tirx.IntImm))
+            if not (negative or find(division.a, tirx.Sub)):
+                return division
+            dividend = self.code.let(division.a.astype("int32"))
+            return type(division)(dividend, division.b.astype("int32")).astype(division.ty.dtype)
+
+        return tvm_ffi.structural_map(substitute(access.offset, place), (DIVISIONS, hide))
 
     def _compute(self, expr: tirx.Expr, known: Place) -> tirx.Expr:
         def operands(*exprs: tirx.Expr) -> list[tirx.Expr]:
