@@ -1,5 +1,8 @@
 """The plugin as a TVM user meets it."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import tvm
@@ -24,6 +27,16 @@ def test_the_registered_pipeline_builds_an_imported_model(precision, margin, sma
     clear = np.abs(scores - small.threshold) > margin
     mask = run(from_onnx(small.model), pipeline, tensor)
     np.testing.assert_array_equal(mask[clear], (scores > small.threshold)[clear])
+
+
+def test_the_lines_in_the_docs_run(small, small_file, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/compiler.md").read_text()
+    (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(code.splitlines()) <= 10
+    monkeypatch.chdir(small_file.parent)
+    names = {"grid": small.inputs(1)[0]}
+    exec(code, names)
+    small.check_masks(names["mask"].numpy(), small.inputs(1))
 
 
 @pytest.mark.parametrize("batch", [5, "symbolic"])

@@ -16,6 +16,7 @@ from tvmseg.compiler.folding import band_multiplies
 from tvmseg.compiler.machine import pieces
 
 Shape = tuple[int, ...]
+TVM_ALIGNMENT = 64
 ZERO = -1
 """In a `Select`, the index of an element that is known to be zero."""
 
@@ -29,8 +30,15 @@ def dtype_of(tensor: relax.Expr) -> str:
 
 
 def array_of(expr: relax.Expr) -> np.ndarray | None:
-    """The value of a constant; None for anything else."""
-    return expr.value.numpy() if isinstance(expr, tvm.ir.GenericConst) else None
+    """The value of a constant, in its own memory: never write to it. None for anything else."""
+    return np.from_dlpack(expr.value) if isinstance(expr, tvm.ir.GenericConst) else None
+
+
+def constant(array: np.ndarray) -> relax.Expr:
+    """It shares the array's memory where TVM's kernels could read that, as `array_of` gives it."""
+    is_usable = array.flags.carray and array.ctypes.data % TVM_ALIGNMENT == 0
+    tensor = tvm.runtime.from_dlpack(array) if is_usable else tvm.runtime.tensor(array)
+    return relax.const(tensor, array.dtype.name)
 
 
 def operator_name(expr: relax.Expr) -> str:
@@ -75,7 +83,7 @@ class Op:
 
         def encode(value: Any) -> Any:
             if isinstance(value, np.ndarray):
-                args.append(relax.const(np.ascontiguousarray(value), value.dtype.name))
+                args.append(constant(value))
                 return f"arg{len(args) - 1}"
             return [encode(item) for item in value] if isinstance(value, tuple) else value
 

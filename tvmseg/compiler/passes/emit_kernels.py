@@ -18,7 +18,17 @@ from tvmseg.compiler.kernels.dense import dense_kernel
 from tvmseg.compiler.kernels.movement import select_kernel, transpose_kernel
 from tvmseg.compiler.kernels.peak import not_finite_kernel
 from tvmseg.compiler.machine import Machine
-from tvmseg.compiler.ops import Contract, Dense, NotFinite, Op, Select, Shape, Transpose, shape_of
+from tvmseg.compiler.ops import (
+    Contract,
+    Dense,
+    NotFinite,
+    Op,
+    Select,
+    Shape,
+    Transpose,
+    constant,
+    shape_of,
+)
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 KERNELS: dict[type[Op], Callable[[Any, Machine], Kernel]] = {
@@ -44,7 +54,7 @@ def _emit(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None
     function = kernel.function.with_attr("tvmseg.multiplies", op.multiplies)
     types = [relax.TensorType(list(map(int, b.ty.shape)), b.ty.dtype) for b in function.params]
     data = _view(graph, op.data, tuple(map(int, types[0].shape)))
-    inputs = [data, *(relax.const(array, array.dtype.name) for array in kernel.constants)]
+    inputs = [data, *map(constant, kernel.constants)]
     output, *scratch = types[len(inputs) :]
     symbol = graph.builder.add_func(function, kernel.name)
     call = relax.call_tir(symbol, inputs, [output, *scratch] if scratch else output)

@@ -11,7 +11,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.indexing import MOVEMENTS, moved, moved_tensors
-from tvmseg.compiler.ops import array_of, dtype_of, operator_name, shape_of
+from tvmseg.compiler.ops import array_of, constant, dtype_of, operator_name, shape_of
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 
@@ -30,7 +30,7 @@ def _fold(graph: Graph, call: relax.Call) -> relax.Expr | None:
     if is_variable and operator_name(call) != "relax.zeros_like":
         return call
     if (result := _in_numpy(call)) is not None:
-        return relax.const(np.array(result, order="C"), dtype_of(call))
+        return constant(np.asarray(result, dtype_of(call)))
     builder = relax.BlockBuilder()
     with builder.function("main", []):
         with builder.dataflow():

@@ -36,7 +36,8 @@ def _fold(graph: Graph, call: relax.Call) -> relax.Expr | None:
         return None
     directions = _directions(graph, transform)
     for inverse in directions:
-        bands = {axis: _bands(m.T if inverse else m) for axis, m in transform.axes.items()}
+        bases = {axis: m.T if inverse else m for axis, m in transform.axes.items()}
+        bands = {axis: _bands(basis) for axis, basis in bases.items()}
         if any(len(rows) > 1 for rows in bands.values()):
             return _in_bands(graph, replace(transform, inverse=inverse), bands)
     return graph.emit(replace(transform, inverse=directions[0]))
@@ -72,6 +73,9 @@ def _in_bands(graph: Graph, transform: Transform, bands: Bands) -> relax.Expr:
 
 def _bands(basis: np.ndarray) -> list[np.ndarray]:
     """The rows that are odd at each level, then those that are even at all of them."""
+    first = np.abs(basis[0])
+    if np.abs(first - first[::-1]).max() > MOST_ROUNDING * first.max():
+        return [np.arange(len(basis))]  # The quick way out, for a large dense layer.
     # A wave that was computed in float32 has the rounding of its phase too: π for each crossing.
     crossings = np.count_nonzero(np.diff(np.signbit(basis)), axis=1, keepdims=True)
     rounding = np.minimum(2 * EPSILON * (1 + np.pi * crossings), MOST_ROUNDING)
