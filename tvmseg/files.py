@@ -64,8 +64,9 @@ def move_files(names: Sequence[str], source: Path, destination: Path) -> None:
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to; it becomes `path` only if the block succeeds."""
-    if path.is_dir():
-        raise TvmsegError(f"{path} is a folder; give the name of a file")
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise TvmsegError(f"{path} is {kind}; give the name of a file")
     path = Path(os.path.realpath(path))
     with staging_folder(path) as folder:
         yield folder / path.name

@@ -17,10 +17,18 @@ static union {
 static float ahead[FRONT_INPUT_ELEMENTS], behind[REAR_INPUT_ELEMENTS];
 static uint8_t ahead_mask[FRONT_OUTPUT_ELEMENTS], behind_mask[REAR_OUTPUT_ELEMENTS];
 
+static int fail(const char *message) {
+  fprintf(stderr, "error: %s\n", message);
+  return 1;
+}
+
 int main(void) {
-  if (!fread(ahead, sizeof ahead, 1, stdin) || !fread(behind, sizeof behind, 1, stdin)) return 1;
-  if (front_run(ahead, ahead_mask, &workspace) != FRONT_OK) return 1;
-  if (rear_run(behind, behind_mask, &workspace) != REAR_OK) return 1;
+  char text[FRONT_MESSAGE_BYTES];
+  int status;
+  if (!fread(ahead, sizeof ahead, 1, stdin) || !fread(behind, sizeof behind, 1, stdin))
+    return fail("the input is too short; give a tensor for each model");
+  if ((status = front_run(ahead, ahead_mask, &workspace))) return fail(front_message(status, text));
+  if ((status = rear_run(behind, behind_mask, &workspace))) return fail(rear_message(status, text));
   return !fwrite(ahead_mask, sizeof ahead_mask, 1, stdout) ||
          !fwrite(behind_mask, sizeof behind_mask, 1, stdout);
 }

@@ -10,6 +10,10 @@
      python -m ziglang c++ -target aarch64-linux-gnu.2.28 -Os -s
 
    For ARMv7, those targets are cortex-a7 and arm-linux-gnueabihf.2.28.
+   TVM loads whatever it is given, so check the copy on the board against its manifest:
+
+     grep -q $(sha256sum < build/seg/model.so | cut -c1-64) build/seg/manifest.json && echo whole
+
    Both files are raw and row-major, as NumPy's `tofile` writes them. */
 
 #include <tvm/ffi/container/tensor.h>

@@ -4,6 +4,7 @@ pip install apache-tvm==0.27.0.post1 apache-tvm-ffi==0.1.14.post1
 python examples/tvm/with_tvm.py build/seg grid.npy mask.npy
 """
 
+import hashlib
 import json
 import sys
 from pathlib import Path
@@ -16,6 +17,11 @@ if len(sys.argv) != 4:
 bundle, input_file, output_file = map(Path, sys.argv[1:])
 
 manifest = json.loads((bundle / "manifest.json").read_text())
+# TVM loads whatever it is given, even half a file.
+checksum = hashlib.sha256((bundle / "model.so").read_bytes()).hexdigest()
+if manifest["format"] != 1 or checksum != manifest["sha256"]["model.so"]:
+    sys.exit("the bundle is damaged or of a newer format; copy or compile it again")
+
 (source,), (result,) = manifest["inputs"], manifest["outputs"]
 module = tvm.runtime.load_module(str(bundle / "model.so"))
 

@@ -118,6 +118,10 @@ def test_a_prefix_works_through_every_other_way_in(two_models, tiny):
         assert tvmseg.verify(two_models / "front", device=device).passed
 
 
+def test_a_prefix_may_contain_our_own(tiny, tmp_path):
+    tiny.check(tvmseg.compile(tiny.save(tmp_path), out=tmp_path / "bundle", prefix="TVMSEG_a"))
+
+
 def test_two_models_with_one_prefix_are_never_mistaken(program_for, small_bundle, tmp_path):
     one, other = program_for("host")[0].folder, small_bundle.folder
     (tmp_path / "both.c").write_text(f'#include "{one}/model.h"\n#include "{other}/model.h"\n')
@@ -132,7 +136,9 @@ def test_two_models_with_one_prefix_are_never_mistaken(program_for, small_bundle
     assert "multiple definition of `tvmseg_run'" in apart.stderr
 
 
-@pytest.mark.parametrize("prefix", ["", "2d", "a-b", "_a", "a_", "a__b", "é", "a\n", "a" * 33, 7])
+@pytest.mark.parametrize(
+    "prefix", ["", "r", "2d", "a-b", "_a", "a_", "a__b", "é", "a\n", "a" * 33, 7]
+)
 def test_a_prefix_that_c_cannot_take_is_refused(prefix, small_file, tmp_path):
     with pytest.raises(TvmsegError, match="cannot start a C name"):
         tvmseg.compile(small_file, out=tmp_path, prefix=prefix)

@@ -4,6 +4,7 @@ They share a file, and so a process, because each architecture's library takes o
 """
 
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -44,12 +45,6 @@ every_script = pytest.mark.parametrize(
 
 def run(*command, folder=None):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
-
-
-def assert_mask(case, grid, mask):
-    scores = case.scores(grid)
-    clear = np.abs(scores - case.threshold) > 2e-5 * np.abs(scores).max()
-    np.testing.assert_array_equal(mask[clear], (scores > case.threshold)[clear])
 
 
 def assert_error(done, *words):
@@ -105,7 +100,17 @@ def test_python_needs_nothing_of_ours(script, absent, small, small_bundle, tmp_p
     arguments = EXAMPLES / script, ".", tmp_path / "grid.npy", tmp_path / "mask.npy"
     done = run(sys.executable, "-c", WITHOUT, absent, *arguments, folder=small_bundle)
     assert done.returncode == 0, done.stderr
-    assert_mask(small, grid, np.load(tmp_path / "mask.npy"))
+    small.check_masks(np.load(tmp_path / "mask.npy"), grid)
+
+
+@every_script
+def test_python_refuses_a_cut_library(script, absent, small_bundle, tmp_path):
+    folder = shutil.copytree(small_bundle.folder, tmp_path / "bundle")
+    (folder / "model.so").write_bytes(small_bundle.read("model.so")[:20_000])
+    done = run(
+        sys.executable, "-c", WITHOUT, absent, EXAMPLES / script, folder, "in.npy", "out.npy"
+    )
+    assert_error(done, "the bundle is damaged")
 
 
 @every_board
@@ -113,7 +118,7 @@ def test_cpp_matches_the_reference(target, programs, small):
     grid = small.inputs(1)
     done, result = programs(target)(grid)
     assert done.returncode == 0, done.stderr
-    assert_mask(small, grid, np.fromfile(result, bool).reshape(grid.shape))
+    small.check_masks(np.fromfile(result, bool), grid)
 
 
 def test_cpp_takes_its_shapes_and_type_from_the_header(tmp_path):

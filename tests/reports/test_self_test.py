@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -80,3 +81,9 @@ def test_it_checks_an_output_that_is_no_mask_on_the_users_data(dtype, tmp_path):
 def test_it_never_replaces_a_file_of_the_bundle(small_bundle):
     with pytest.raises(TvmsegError, match="is a file of the bundle"):
         tvmseg.selftest(small_bundle, out=small_bundle.folder / "model.so")
+
+
+def test_it_never_replaces_a_pipe(small_bundle, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(TvmsegError, match="is a device or a pipe"):
+        tvmseg.selftest(small_bundle, out=tmp_path / "pipe")

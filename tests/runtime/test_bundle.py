@@ -91,6 +91,7 @@ def test_ctrl_c_inside_a_pass_stops_the_compile_and_keeps_the_old_bundle(
     folder, small_file, monkeypatch
 ):
     before = listing(folder)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     monkeypatch.setattr(skip_zeros, "_mark", lambda *_: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
         tvmseg.compile(small_file, out=folder)

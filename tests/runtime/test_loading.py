@@ -123,7 +123,7 @@ def test_a_loaded_model_survives_its_file_being_overwritten(tmp_path):
 
 
 def test_code_for_another_processor_is_not_loaded(small, tmp_path):
-    with pytest.raises(TvmsegError, match="compiled for hexagon, and this machine lacks hexagon"):
+    with pytest.raises(TvmsegError, match=r"for hexagon, and this \w+ machine lacks hexagon"):
         tvmseg.load(small.compile(tmp_path, "hexagon"))
 
 

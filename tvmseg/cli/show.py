@@ -104,7 +104,12 @@ def self_test(report: SelfTest) -> None:
         f"Wrote {report.program}: {report.bytes / 1024:,.0f} KiB for {report.target}, "
         f"with {report.vectors} test vectors ({report.inputs})."
     )
-    print("Copy it to the board and run it. It needs nothing else.")
+    if report.emulator:
+        print(
+            f"A DSP has no Linux. Run it with: {report.emulator} {shlex.quote(str(report.program))}"
+        )
+    else:
+        print("Copy it to the board and run it. It needs nothing else.")
 
 
 def tvm_runtime(report: TvmRuntime) -> None:

@@ -27,6 +27,8 @@ class SelfTest:
     inputs: str
     vectors: int
     bytes: int
+    emulator: str | None
+    """The command that runs it, for a processor that has no Linux."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,10 @@ def selftest(
     with whole_file(program) as staged, tempfile.TemporaryDirectory() as folder:
         _write_vectors(tensors.astype(np.float32), _expect(bundle, tensors), Path(folder))
         shutil.copy(link_program("self_test", bundle, Path(folder)), staged)
-    name, size = bundle.manifest.target.name, program.stat().st_size
-    return SelfTest(program, name, inputs.description, len(tensors), size)
+    target, size = bundle.manifest.target, program.stat().st_size
+    emulator = target.emulator if target.architecture == "hexagon" else None
+    command = f"{emulator.program} -cpu {emulator.cpu}" if emulator else None
+    return SelfTest(program, target.name, inputs.description, len(tensors), size, command)
 
 
 def _expect(bundle: Bundle, tensors: np.ndarray) -> list[Expected]:

@@ -1,5 +1,6 @@
 """Fills in the C files that call a bundle's kernels."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
@@ -34,8 +35,11 @@ def c_string(text: str, limit: int = 200) -> str:
 
 def fill(template: Path, prefix: str, fields: Mapping[str, object], folder: Path) -> None:
     """Templates are written with the default prefix, so that they read as plain C."""
-    text = template.read_text().replace(f"{DEFAULT_PREFIX}_", f"{prefix}_")
-    text = text.replace(f"{DEFAULT_PREFIX.upper()}_", f"{prefix.upper()}_")
+    starts = {
+        f"{DEFAULT_PREFIX}_": f"{prefix}_",
+        f"{DEFAULT_PREFIX.upper()}_": f"{prefix.upper()}_",
+    }
+    text = re.sub("|".join(starts), lambda start: starts[start[0]], template.read_text())
     (folder / template.name).write_text(Template(text).substitute(fields))
 
 

@@ -62,10 +62,10 @@ class Interface:
 
 
 def check_prefix(prefix: str) -> None:
-    # C keeps names with a leading or doubled underscore for itself.
-    is_name = isinstance(prefix, str) and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", prefix)
+    # C keeps names with a leading or doubled underscore for itself, and POSIX has R_OK.
+    is_name = isinstance(prefix, str) and re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])+", prefix)
     if not is_name or len(prefix) > 32:
         raise TvmsegError(
-            f"the prefix {prefix!r} cannot start a C name; use a letter, then up to 31 letters, "
+            f"the prefix {prefix!r} cannot start a C name; use a letter, then 1 to 31 letters, "
             "digits and single underscores, as in front_lidar"
         )

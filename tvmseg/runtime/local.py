@@ -1,5 +1,6 @@
 """Runs a bundle's model.so in this process."""
 
+import platform
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,7 +22,8 @@ class LocalModel(Model):
         target = bundle.fields["target"]
         if missing := missing_here(target["triple"], target["cpu_flags"]):
             raise TvmsegError(
-                f"{bundle.folder} is compiled for {target['name']}, and this machine lacks "
+                f"{bundle.folder} is compiled for {target['name']}, and this "
+                f"{platform.machine()} machine lacks "
                 f"{', '.join(missing)}; compile it with --target host"
             )
         super().__init__(bundle.interface, "this machine")

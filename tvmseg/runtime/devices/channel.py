@@ -6,13 +6,14 @@ import signal
 import subprocess
 import tempfile
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
 from typing import IO, NoReturn
 
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.runtime.devices.protocol import COMPLAINT
+from tvmseg.runtime.devices.protocol import COMPLAINT, READY
 
 SLOWEST_LINK = 200_000
 """In bytes a second. Buffers hide a transfer's progress, so it gets this much more time."""
@@ -25,7 +26,8 @@ class Channel:
     def __init__(
         self, command: Sequence[str], place: str, patience: float | None, way_out: str
     ) -> None:
-        """`patience` is the longest silence, in seconds. `way_out` ends the error messages."""
+        """`patience` is the longest silence, in seconds. `way_out` ends the error messages, until
+        the program is ready."""
         self._place, self._patience, self._way_out = place, patience, way_out
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         pipe = subprocess.PIPE
@@ -33,14 +35,14 @@ class Channel:
         assert self._process.stdin and self._process.stdout
         self._sink, self._source = self._process.stdin.fileno(), self._process.stdout.fileno()
         os.set_blocking(self._sink, False)
-        self._unsent, self._received = memoryview(b""), bytearray()
+        self._unsent, self._received = deque[memoryview](), bytearray()
         self.close = weakref.finalize(self, _end, self._process, self._errors)
 
-    def send(self, data: bytes) -> None:
+    def send(self, *parts: bytes | memoryview) -> None:
         """The data leaves while the answer is awaited, so that neither pipe can fill for good."""
         if not self.close.alive:
             raise TvmsegError(f"the connection to {self._place} is closed; open it again")
-        self._unsent = memoryview(data)
+        self._unsent.extend(map(memoryview, filter(len, parts)))
 
     def receive(self, size: int, transfer_bytes: int = 0) -> bytearray:
         """`transfer_bytes` is how much has to cross the network before the answer is whole."""
@@ -59,6 +61,8 @@ class Channel:
 
         self._pump(is_reported, None if is_local else self._allowed(transfer_bytes))
         line, _, self._received = self._received.partition(stage)[2].partition(b"\n")
+        if stage == READY:
+            self._way_out = "check its power, its memory and its link, and restart any server on it"
         return line.decode(errors="replace").strip()
 
     def _allowed(self, transfer_bytes: int) -> float | None:
@@ -74,7 +78,7 @@ class Channel:
                 left = seconds and seconds - (monotonic() - start)
                 if left is not None and left <= 0:
                     self._process.terminate()
-                    self._fail(f"no answer in {seconds:g} s")
+                    self._fail(f"no answer in {seconds:g} s", ", or raise ?timeout=")
                 for key, _ in selector.select(left):
                     if key.fd == self._source:
                         self._read()
@@ -89,9 +93,11 @@ class Channel:
     def _write(self) -> bool:
         """Whether there is more to write."""
         try:
-            self._unsent = self._unsent[os.write(self._sink, self._unsent[:CHUNK_BYTES]) :]
+            part = self._unsent.popleft()
+            if rest := part[os.write(self._sink, part[:CHUNK_BYTES]) :]:
+                self._unsent.appendleft(rest)
         except BrokenPipeError:  # Its end shows on the other pipe.
-            self._unsent = memoryview(b"")
+            self._unsent.clear()
         return bool(self._unsent)
 
     def _report_exit(self) -> NoReturn:
@@ -106,16 +112,19 @@ class Channel:
         ending = signal.strsignal(-status) if status < 0 else f"it ended with status {status}"
         self._fail(first_line(lines[-1]) if lines else str(ending))
 
-    def _fail(self, reason: str) -> NoReturn:
+    def _fail(self, reason: str, more: str = "") -> NoReturn:
         self.close()
-        raise TvmsegError(f"cannot run the bundle on {self._place} ({reason}); {self._way_out}")
+        raise TvmsegError(
+            f"cannot run the bundle on {self._place} ({reason}); {self._way_out}{more}"
+        )
 
 
 def _end(process: "subprocess.Popen[bytes]", errors: IO[bytes]) -> None:
     """The end of its input lets the program clean up on the board."""
     with errors, process:
-        assert process.stdin
+        assert process.stdin and process.stdout
         process.stdin.close()
+        process.stdout.close()
         try:
             process.wait(CLOSING_SECONDS)
         except subprocess.TimeoutExpired:

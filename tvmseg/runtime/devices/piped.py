@@ -40,7 +40,7 @@ class PipedModel(Model):
     def _request(self, kind: int, inputs: np.ndarray) -> Iterator[Channel]:
         with self._lock:
             try:
-                self._channel.send(REQUEST.pack(kind, len(inputs)) + inputs.tobytes())
+                self._channel.send(REQUEST.pack(kind, len(inputs)), inputs.ravel().view("u1").data)
                 yield self._channel
             except BaseException:
                 # The rest of this answer would be taken for the next one.

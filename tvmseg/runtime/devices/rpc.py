@@ -16,7 +16,7 @@ class RpcModel(BoardModel):
     def __init__(self, bundle: Bundle, address: Address) -> None:
         # -P keeps the user's own scripts, such as a tvm.py, off the import path.
         bridge = sys.executable, "-P", "-m", f"{__package__}.rpc_bridge"
-        way_out = "check that its server is up and free, or raise ?timeout="
+        way_out = "check that its server is up and free, restart it if a session crashed"
         with working(f"Connecting to {address.name}"):
             command = [*bridge, address.name, str(bundle.folder)]
             channel = Channel(command, address.name, address.patience, way_out)

@@ -2,8 +2,10 @@
 
 import os
 import re
+import select
 import socket
 import sys
+import threading
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -104,7 +106,8 @@ def _load(session: tvm.rpc.RPCSession, bundle: Bundle) -> tvm.runtime.Module:
         target = bundle.fields["target"]
         raise TvmsegError(
             f"the bundle is compiled for {target['name']} ({target['triple']}), which the server "
-            "cannot load; compile it with that board's --target"
+            f"cannot load ({_reason(error).rpartition(name)[2].strip(': ')}); "
+            "compile it with that board's --target"
         ) from error
     finally:
         with suppress(Exception):
@@ -140,10 +143,19 @@ def _serve(address: Address, bundle: Bundle, requests: BinaryIO, answers: Binary
                 answer(remote.call(entry, next_input()))
 
 
+def _exit_when_abandoned(answers: BinaryIO) -> None:
+    """The deadlines are the parent's. Without it, a silent server would hold us for good."""
+    pipe = select.poll()
+    pipe.register(answers, 0)
+    pipe.poll()
+    os._exit(0)
+
+
 def main(address: str, folder: str) -> None:
     # Whatever TVM prints must stay out of the answers.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    threading.Thread(target=_exit_when_abandoned, args=(answers,), daemon=True).start()
     try:
         _serve(parse_address(address), Bundle.open(folder), sys.stdin.buffer, answers)
     except Exception as error:

@@ -36,7 +36,7 @@ SCRIPT = (
 class SshModel(BoardModel):
     def __init__(self, bundle: Bundle, address: Address) -> None:
         command = _ssh(address)
-        way_out = "check that `ssh` logs in there without a question, or raise ?timeout="
+        way_out = "check that `ssh` logs in there without a question"
         with working(f"Connecting to {address.name}"):
             channel = Channel(command, address.name, address.patience, way_out)
             machine = channel.expect(CONNECTED)
@@ -45,7 +45,7 @@ class SshModel(BoardModel):
             with tempfile.TemporaryDirectory() as folder:
                 program = link_program("harness", bundle, Path(folder)).read_bytes()
             with working(f"Copying the bundle to {address.name}"):
-                channel.send(b"%d\n" % len(program) + program)
+                channel.send(b"%d\n" % len(program), program)
                 channel.expect(READY, len(program))
         except BaseException:
             channel.close()

@@ -82,6 +82,6 @@ int main(void) {
   qsort(times, calls, sizeof *times, by_size);
   printf("Latency: median %.1f us, 99th percentile %.1f us, over %u calls on one thread.\n",
          times[calls / 2], times[calls * 99 / 100], (unsigned)calls);
-  puts("Under an emulator, that time says nothing of a device's.");
+  puts("If this is an emulator, that time says nothing of a device's.");
   return 0;
 }
