@@ -17,6 +17,8 @@ MAX_FILE_BYTES = 1 << 30
 MAX_ELEMENTS = 1 << 24
 """In any one tensor that the model computes."""
 TOO_LARGE = f"has a tensor of over {MAX_ELEMENTS:,} elements; use a smaller grid or batch"
+SHAPE_DATA = 4096
+"""A constant with more elements is no list of lengths or axes: inference needs only its type."""
 ONNX_DOMAINS = "", "ai.onnx"
 
 
@@ -29,7 +31,7 @@ def read_model(path: str | Path) -> onnx.ModelProto:
         onnx.checker.check_model(model)
         _fix_batch_size(model)
         if not (problem := _input_problem(model) or _weight_problem(model)):
-            model = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
+            _infer_shapes(model)
             problem = _size_problem(model)
     except TvmsegError:
         raise
@@ -108,8 +110,7 @@ def _fix_batch_size(model: onnx.ModelProto) -> None:
         axes = value.type.tensor_type.shape.dim
         if len(axes) > 1 and not _is_fixed(axes[0]):
             axes[0].dim_value = 1
-            # The other shapes may have the batch's name, or the size that it was traced with.
-            del model.graph.value_info[:]
+            # The outputs may have the batch's name, or the size that it was traced with.
             for output in model.graph.output:
                 for axis in output.type.tensor_type.shape.dim:
                     axis.Clear()
@@ -140,6 +141,35 @@ def _input_problem(model: onnx.ModelProto) -> str | None:
     return None
 
 
+def _constants(graph: onnx.GraphProto) -> dict[str, onnx.TensorProto]:
+    """Exporters put weights in Constant nodes as well as in initializers."""
+    nodes = (n for n in graph.node if n.op_type == "Constant" and n.domain in ONNX_DOMAINS)
+    inline = {node.output[0]: a.t for node in nodes for a in node.attribute if a.HasField("t")}
+    return {tensor.name: tensor for tensor in graph.initializer} | inline
+
+
+def _infer_shapes(model: onnx.ModelProto) -> None:
+    """Afresh, since the exporter's may be stale; and without the weights, which it would copy."""
+    graph = model.graph
+    outline = onnx.ModelProto(
+        ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+    )
+    constants = _constants(graph)
+    outline.graph.node.extend(n for n in graph.node if constants.keys().isdisjoint(n.output))
+    outline.graph.input.extend(inputs_of(model))
+    outline.graph.output.extend(graph.output)
+    for name, tensor in constants.items():
+        declared = onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims)
+        outline.graph.input.append(declared)
+        if prod(tensor.dims) <= SHAPE_DATA:
+            outline.graph.initializer.append(tensor)
+            outline.graph.initializer[-1].name = name
+    inferred = onnx.shape_inference.infer_shapes(outline, check_type=True, strict_mode=True).graph
+    del graph.value_info[:], graph.output[:]
+    graph.value_info.extend(inferred.value_info)
+    graph.output.extend(inferred.output)
+
+
 def _size_problem(model: onnx.ModelProto) -> str | None:
     """Weights, and what is made of them alone, are limited by the file's size instead."""
     computed = {value.name for value in inputs_of(model)}
@@ -154,8 +184,7 @@ def _size_problem(model: onnx.ModelProto) -> str | None:
 def _weight_problem(model: onnx.ModelProto) -> str | None:
     if model.graph.sparse_initializer:
         return "has sparse weights; export it with dense ones"
-    inline = [a.t for node in model.graph.node for a in node.attribute if a.HasField("t")]
-    for tensor in (*model.graph.initializer, *inline):
+    for tensor in _constants(model.graph).values():
         # A single infinity is a usual bound for a Clip.
         is_weight = tensor.data_type == onnx.TensorProto.FLOAT and prod(tensor.dims) > 1
         if is_weight and not np.isfinite(onnx.numpy_helper.to_array(tensor)).all():

@@ -1,7 +1,6 @@
 """What reaches Relax: plain static operators, with the values that ONNX Runtime gives."""
 
 import numpy as np
-import onnx
 import pytest
 from graphs import Graph
 from onnx import TensorProto, helper
@@ -94,7 +93,7 @@ def check(model, shape=SHAPE):
         ("bhw,ch,cw->bc", [(5, 3), (5, 4)]),
         ("bhw,kl,kh,lw->bkl", [(5, 6), (5, 3), (6, 4)]),
         ("bhw,chw->cb", [(5, 3, 4)]),
-        ("...w,Kw", [(5, 4)]),
+        ("...w, Kw", [(5, 4)]),
         ("...w,...w->...", [(1, 1, 4)]),
         ("bhw,hw->bw", [(1, 4)]),
         ("bhw,hhk->bkw", [(3, 3, 5)]),
@@ -106,7 +105,11 @@ def check(model, shape=SHAPE):
 )
 def test_einsum_becomes_products(equation, others):
     operands = ["x" if shape is None else random(*shape) for shape in others]
-    check(model_of(lambda g: g.Einsum("x", *operands, equation=equation)))
+    module = import_onnx(model_of(lambda g: g.Einsum("x", *operands, equation=equation)))
+    # ONNX Runtime cannot read an ellipsis with an implicit output.
+    expected = np.einsum(equation, random(*SHAPE), *(random(*(shape or SHAPE)) for shape in others))
+    result = interpret(module, random(*SHAPE))
+    np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, strict=True)
 
 
 def test_einsum_takes_one_basis_at_a_time_as_a_plain_matrix():
@@ -174,6 +177,9 @@ SPELLINGS = {
     "gemm": lambda g: g.Gemm(
         random(12, 5), g.Reshape("x", [2, 12]), random(2), transA=1, transB=1, alpha=2.0, beta=3.0
     ),
+    "nearest": lambda g: g.Resize("x", "", "", [7, 8], axes=[2, 1]),
+    "bilinear": lambda g: g.Resize("x", "", [1, 2.5, 0.6], mode="linear"),
+    "standardise": lambda g: g.MeanVarianceNormalization("x", axes=[2]),
     "layer_norm": lambda g: g.LayerNormalization("x", random(3, 4), axis=1),
     "batch_norm": lambda g: g.BatchNormalization("x", *random(3, 3), np.ones(3) / 2),
 }
@@ -229,13 +235,15 @@ def whole(g):
         (lambda g: g.ScatterElements(random(3), [2, -1], random(2)), "repeated indices"),
         (lambda g: g.ScatterND("x", [[0], [1]], "x", reduction="xor"), "cannot reduce"),
         (lambda g: g.ScatterND("x", [[0]], "x"), "updates of shape"),
-        (lambda g: g.Pad("x", [-3, 0, 0, 3, 0, 0]), "crops more than there is"),
+        (lambda g: g.Pad("x", [-3, 0, 0, 0, 0, 0]), "crops more than there is"),
         (lambda g: g.Tile("x", [1000, 1000, 1000]), "Tile .* over 16,777,216 elements"),
         (lambda g: g.ConstantOfShape([10**6, 10**6]), "over 16,777,216 elements"),
         (lambda g: g.Add("x", g.RandomNormal(shape=[4])), "RandomNormal .* random numbers"),
         (lambda g: g.Dropout("x", 0.5, True), "Dropout .* random numbers"),
         (lambda g: branch(g, g.Cast(g.ReduceSum("x"), to=TensorProto.BOOL)), "If .* branches"),
         (lambda g: loop(g, 3), r"Gather \(the node that makes 'row'\) .* out of range"),
+        (lambda g: g.IsInf("x", detect_negative=0), "'detect_negative', which TVM would ignore"),
+        (lambda g: g.DynamicQuantizeLinear("x"), "TVM computes otherwise"),
         (nothing, "output .* is empty"),
     ],
     ids=lambda value: "" if callable(value) else value[:24],
@@ -245,12 +253,3 @@ def test_a_node_that_cannot_be_compiled_is_named_in_one_line(spell, message, cap
         import_onnx(model_of(spell))
     assert len(str(raised.value).splitlines()) == 1
     assert capfd.readouterr() == ("", "")
-
-
-def test_an_attribute_that_tvm_would_ignore_is_refused():
-    newest = onnx.defs.onnx_opset_version()
-    model = model_of(
-        lambda g: g.MeanVarianceNormalization("x", axes=[2], epsilon=0.5), opset=newest
-    )
-    with pytest.raises(TvmsegError, match="'epsilon'"):
-        import_onnx(model)

@@ -20,6 +20,7 @@ from tvmseg.compiler.frontend.builder import Builder, Lowering
 from tvmseg.compiler.frontend.converters import to_relax
 from tvmseg.compiler.frontend.einsum import lower_einsum
 from tvmseg.compiler.frontend.node import size
+from tvmseg.compiler.frontend.resize import lower_resize
 from tvmseg.compiler.frontend.walk import Walk
 from tvmseg.compiler.native_output import captured_warnings
 from tvmseg.errors import TvmsegError, first_line
@@ -33,6 +34,7 @@ LOWERINGS: dict[str, Lowering] = {
     **indices.LOWERINGS,
     **arithmetic.LOWERINGS,
     "Einsum": lower_einsum,
+    "Resize": lower_resize,
 }
 
 

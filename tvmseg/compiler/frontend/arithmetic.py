@@ -48,12 +48,24 @@ def _mean(builder: Builder, node: Node) -> list[Value]:
     return [builder.op("Div", total, _like(len(node.inputs), total))]
 
 
+def _power(builder: Builder, node: Node) -> list[Value] | None:
+    """Relax wants the exponent in the base's type."""
+    base, exponent = node.inputs
+    if dtype(base) == dtype(exponent) or dtype(base).kind != "f":
+        return None
+    return [builder.op("Pow", base, builder.op("CastLike", exponent, base))]
+
+
 def _clip(builder: Builder, node: Node) -> list[Value]:
     value, *bounds = node.inputs
     for operator, bound in zip(("Max", "Min"), bounds, strict=False):
         if bound is not None and not (is_constant(bound) and np.isnan(bound)):
             value = builder.op(operator, value, builder.reshape(bound, ()))
     return [value]
+
+
+def _mean_square(builder: Builder, value: Value, axes: list[int]) -> Value:
+    return builder.op("ReduceMean", builder.op("Mul", value, value), np.array(axes))
 
 
 def _moments(builder: Builder, value: Value, axes: list[int]) -> tuple[Value, Value, Value]:
@@ -64,11 +76,7 @@ def _moments(builder: Builder, value: Value, axes: list[int]) -> tuple[Value, Va
     """
     mean = builder.op("ReduceMean", value, np.array(axes))
     centred = builder.op("Sub", value, mean)
-    return (
-        mean,
-        centred,
-        builder.op("ReduceMean", builder.op("Mul", centred, centred), np.array(axes)),
-    )
+    return mean, centred, _mean_square(builder, centred, axes)
 
 
 def _inverse_spread(builder: Builder, node: Node, variance: Value) -> Value:
@@ -79,15 +87,25 @@ def _inverse_spread(builder: Builder, node: Node, variance: Value) -> Value:
 def _layer_norm(builder: Builder, node: Node) -> list[Value]:
     """TVM also takes the axes from the scale's rank, and gives zeros for the statistics."""
     data, rank = node.inputs[0], len(shape(node.inputs[0]))
-    first = normalize_axis_index(node.attributes.get("axis", -1), rank)
+    axes = list(range(normalize_axis_index(node.attributes.get("axis", -1), rank), rank))
     stashed = builder.op("Cast", data, to=node.attributes.get("stash_type", 1))
-    mean, centred, variance = _moments(builder, stashed, list(range(first, rank)))
+    if node.operator == "RMSNormalization":
+        mean, centred, variance = None, stashed, _mean_square(builder, stashed, axes)
+    else:
+        mean, centred, variance = _moments(builder, stashed, axes)
     inverse = _inverse_spread(builder, node, variance)
     normal = builder.op("CastLike", builder.op("Mul", centred, inverse), data)
     result = builder.op("Mul", normal, node.inputs[1])
     if node.input(2) is not None:
         result = builder.op("Add", result, node.input(2))
     return [result, mean, inverse][: node.outputs]
+
+
+def _standardise(builder: Builder, node: Node) -> list[Value]:
+    """TVM leaves the epsilon out, and so divides by zero where the values are all alike."""
+    _, centred, variance = _moments(builder, node.inputs[0], node.attributes.get("axes", [0, 2, 3]))
+    epsilon = _like(node.attributes.get("epsilon", 1e-9), variance)
+    return [builder.op("Div", centred, builder.op("Add", builder.op("Sqrt", variance), epsilon))]
 
 
 def _batch_norm(builder: Builder, node: Node) -> list[Value]:
@@ -109,7 +127,10 @@ LOWERINGS: dict[str, Lowering] = {
     "Max": partial(_pairwise, relax.op.maximum),
     "Min": partial(_pairwise, relax.op.minimum),
     "Mean": _mean,
+    "Pow": _power,
     "Clip": _clip,
     "LayerNormalization": _layer_norm,
+    "RMSNormalization": _layer_norm,
+    "MeanVarianceNormalization": _standardise,
     "BatchNormalization": _batch_norm,
 }

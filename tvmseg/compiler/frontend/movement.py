@@ -48,13 +48,21 @@ def _pad(builder: Builder, node: Node) -> list[Value]:
     rank = len(shape(data))
     margins = np.zeros((2, rank), np.int64)
     margins[:, slice(None) if axes is None else checked(axes, rank)] = pads.reshape(2, -1)
-    # Negative pads crop first.
     before, after = np.maximum(-margins, 0)
-    if (before + after > shape(data)).any():
-        raise Refusal("crops more than there is; export it with smaller negative pads")
-    if before.any() or after.any():
-        data = builder.op("Slice", data, before, shape(data) - after)
-    return _move(builder, replace(node, inputs=(data, margins.clip(0).ravel())), node.input(2))
+
+    def crop(value: Value) -> Value:
+        if (before + after > shape(value)).any():
+            raise Refusal("crops more than there is; export it with smaller negative pads")
+        is_whole = not (before + after).any()
+        return value if is_whole else builder.op("Slice", value, before, shape(value) - after)
+
+    def extend(value: Value) -> Value:
+        outward = replace(node, inputs=(value, margins.clip(0).ravel()))
+        return _move(builder, outward, node.input(2))[0]
+
+    # A negative pad may reach into the other side's fill, but a mirror shows only what is left.
+    is_filled = node.attributes.get("mode", b"constant") == b"constant"
+    return [crop(extend(data)) if is_filled else extend(crop(data))]
 
 
 def _compress(builder: Builder, node: Node) -> list[Value]:

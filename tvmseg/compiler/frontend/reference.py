@@ -8,10 +8,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from tvmseg.compiler.frontend.node import Node, Value, element_type, is_constant, shape, size
-from tvmseg.onnx_file import declared_shape
-
-SHAPE_DATA = 4096
-"""No longer constant is a list of lengths or axes, so inference needs no copy of it."""
+from tvmseg.onnx_file import SHAPE_DATA, declared_shape
 
 
 class Type(NamedTuple):

@@ -10,12 +10,14 @@ FOURIER = (
     "compute the DCT as a product with a matrix, as tvmseg.model.DCT does"
 )
 RUNTIME = "needs TVM's runtime, which a bundle does not have; export it with other operators"
+WRONG = "is an operator that TVM computes otherwise than ONNX; export it with other operators"
 
 REASONS = {
     **dict.fromkeys(("DFT", "STFT"), FOURIER),
     **dict.fromkeys(
         ("NonZero", "Unique", "NonMaxSuppression", "Range", "ConstantOfShape"), DYNAMIC
     ),
+    **dict.fromkeys(("RoiAlign", "DynamicQuantizeLinear"), WRONG),
     "TopK": RUNTIME,
     "Attention": NO_CONVERTER,  # The converter of that name is for Microsoft's.
 }
