@@ -31,6 +31,8 @@ RETYPED = """
 """
 SAMPLE = 20
 REFUSED = {
+    # ONNX allows int32 axes, but its own shape inference does not.
+    "negative_pad_axes_as_float32": "Pad.* axes",
     **dict.fromkeys(
         ("batchnorm_epsilon_training_mode", "batchnorm_example_training_mode"),
         "BatchNormalization .* training mode",
@@ -73,7 +75,7 @@ def in_float32(case):
     old = graph.input[0].type.tensor_type.elem_type
     for declared, values in ((graph.input, inputs), (graph.output, outputs)):
         for number, value in enumerate(declared):
-            if value.type.tensor_type.elem_type == old and value.name != "axes":
+            if value.type.tensor_type.elem_type == old and value.name not in ("pads", "axes"):
                 value.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
                 values[number] = np.asarray(as_array(values[number]), np.float32)
     return case
