@@ -5,7 +5,7 @@ from graphs import Graph
 
 import tvmseg
 from tvmseg import TvmsegError, onnx_external, onnx_file
-from tvmseg.onnx_file import output_spec, read_model
+from tvmseg.onnx_file import read_model, spec_of
 
 
 def relu(shape):
@@ -122,7 +122,7 @@ def test_the_batch_is_one_wherever_the_exporter_noted_it(stale, tmp_path):
     inner = onnx.helper.make_tensor_value_info("t0", onnx.TensorProto.FLOAT, [stale, 3])
     model.graph.value_info.append(inner)
     onnx.save(model, tmp_path / "model.onnx")
-    assert output_spec(read_model(tmp_path / "model.onnx")).shape == (1, 3)
+    assert spec_of(read_model(tmp_path / "model.onnx").graph.output[0]).shape == (1, 3)
 
 
 WEIGHTS = np.arange(16, dtype=np.float32).reshape(4, 4)

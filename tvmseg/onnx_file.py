@@ -196,10 +196,6 @@ def input_spec(model: onnx.ModelProto) -> TensorSpec:
     return spec_of(inputs_of(model)[0])
 
 
-def output_spec(model: onnx.ModelProto) -> TensorSpec:
-    return spec_of(model.graph.output[0])
-
-
 def spec_of(value: onnx.ValueInfoProto) -> TensorSpec:
     return TensorSpec(value.name, declared_shape(value), _dtype(value))
 

@@ -176,6 +176,11 @@ def test_a_residual_block_leaves_the_transforms_their_kernels(tmp_path):
     assert max(kernel.output_bytes for kernel in general(report)) == 7 * 4
 
 
+@pytest.mark.parametrize(("axis", "reverse", "exclusive"), [(1, 0, 0), (-1, 1, 1), (0, 0, 0)])
+def test_a_running_sum_needs_no_runtime(axis, reverse, exclusive, tmp_path):
+    compiled(lambda g: g.CumSum(g.Abs("x"), axis, reverse=reverse, exclusive=exclusive), tmp_path)
+
+
 def test_a_crop_and_a_pad_move_whole_rows(tmp_path):
     compiled(lambda g: g.Pad(g.Slice("x", [3, 5], [30, 42], [1, 2]), [0, 1, 0, 0, 2, 0]), tmp_path)
 

@@ -7,9 +7,9 @@ from onnx import TensorProto, helper
 from tvm import relax
 
 from tvmseg import TvmsegError
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.ops import array_of, operator_name, shape_of
-from tvmseg.compiler.rewriting import bindings
 from tvmseg.reports.onnx_session import open_session
 
 SHAPE = 2, 3, 4

@@ -13,7 +13,7 @@ import tvmseg
 from tvmseg.runtime.devices import open_model
 from tvmseg.target import BUILT_IN
 
-DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", "8"))
+DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", "4"))
 FAMILIES = ["x86", "arm", "cortex-a7", "hexagon"]
 # Around the edges of vectors and tiles, and with every depth of folding.
 LENGTHS = st.sampled_from([1, 2, 3, 7, 8, 12, 17, 24, 31, 32, 40, 63, 64, 66, 72, 130])

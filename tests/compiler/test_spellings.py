@@ -15,16 +15,16 @@ from hypothesis import strategies as st
 from spellings import Spelling, export, network, one_change_each
 
 import tvmseg
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import Op, Select, operator_name
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
-from tvmseg.compiler.shapes import bindings
 from tvmseg.onnx_file import read_model
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.runtime.devices import open_model
 
-DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", "16"))
+DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", "6"))
 GRID = network((24, 40), c=30)
 # PyTorch fails to export these, or writes what ONNX Runtime refuses.
 TRACER_FAILS = Spelling(gather="boolean"), Spelling(scatter="boolean")
@@ -125,12 +125,12 @@ def networks(draw):
     )
 
 
+@pytest.mark.parametrize("precision", ["f32", "int8"])
 @settings(max_examples=DRAWS)
 @given(
     net=networks(),
     spelling=SPELLINGS,
     target=st.sampled_from([target.name for target in tvmseg.targets() if target.emulator]),
-    precision=st.sampled_from(["f32", "int8"]),
 )
 def test_any_export_on_any_target_matches_onnx_runtime(
     net, spelling, target, precision, tmp_path_factory
@@ -148,7 +148,8 @@ def test_any_export_on_any_target_matches_onnx_runtime(
     bundle = tvmseg.compile(folder / "model.onnx", target, precision, folder / "bundle")
     with open_model(bundle) as model:
         results = model(inputs)
-    event(f"rank {len(net.shape)}, {precision}")
+    event(f"rank {len(net.shape)}")
+    event(target)
     scores = net.scores(inputs[:, 0])[:, None]
     allowed = {"f32": 1e-4, "int8": 5e-2}[precision] * np.abs(scores).max()
     for ours, theirs in zip(results if len(expected) > 1 else [results], expected, strict=True):

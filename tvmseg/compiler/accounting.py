@@ -5,9 +5,9 @@ from math import prod
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.memory import tensor_bytes
 from tvmseg.compiler.ops import Op, operator_name, shape_of
-from tvmseg.compiler.rewriting import bindings
 from tvmseg.runtime.build_log import KernelCost, PassResult
 
 

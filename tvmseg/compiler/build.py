@@ -9,6 +9,7 @@ from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
 from tvmseg.compiler.entry_points import main_output, with_entry_points
 from tvmseg.compiler.findings import explain
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.indexing import check_indices_are_constant
 from tvmseg.compiler.instruction_sets import with_all_flags
@@ -16,7 +17,6 @@ from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
 from tvmseg.compiler.recognition import method_of
-from tvmseg.compiler.rewriting import bindings
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec

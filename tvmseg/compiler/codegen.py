@@ -10,6 +10,7 @@ from tvm.tirx.script import builder as T
 from tvmseg.compiler.lowering import lower_kernel
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.memory import Place, Plan, Weights, plan_memory
+from tvmseg.compiler.native_output import captured_warnings
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,10 @@ def generate_code(module: tvm.IRModule, machine: Machine, prefix: str) -> Code:
     target = machine.tvm_target()
     finish = [tirx.transform.BindTarget(target), tirx.transform.LowerIntrin()]
     program = tvm.transform.Sequential(finish)(tvm.IRModule(functions))
+    with captured_warnings():  # Of pragmas in TVM's own kernels that LLVM does not know.
+        built = tvm.get_global_func("target.build.llvm")(program, target)
     return Code(
-        tvm.get_global_func("target.build.llvm")(program, target),
+        built,
         bytes(weights.data),
         locals_place.offset + locals_place.size,
     )

@@ -3,7 +3,7 @@
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.rewriting import bindings
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.threshold import Threshold, match_threshold
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from tvm import relax
 
 from tvmseg.compiler.elementwise import operands_of
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.ops import ZERO, Select, Shape, Transform, operator_name
-from tvmseg.compiler.shapes import bindings
 from tvmseg.compiler.uses import Uses
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.machine import round_up
 from tvmseg.compiler.ops import array_of, operator_name
-from tvmseg.compiler.rewriting import bindings
 from tvmseg.errors import TvmsegError
 from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT, output_labels
 

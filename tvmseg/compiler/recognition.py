@@ -6,10 +6,10 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.ops import ZERO, Dense, Op, Select, Transform, operator_name, shape_of
 from tvmseg.compiler.passes.fuse_dense import fuse_dense
 from tvmseg.compiler.pipeline import analysis_passes
-from tvmseg.compiler.rewriting import bindings
 from tvmseg.compiler.threshold import match_threshold
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.method import Layer, Method, Spectrum

@@ -7,10 +7,8 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.functions import is_static
 from tvmseg.compiler.ops import ZERO, Op, Select, Shape, array_of, dtype_of, positions, shape_of
-from tvmseg.compiler.shapes import bindings as bindings
-from tvmseg.compiler.shapes import has_static_shape as has_static_shape
-from tvmseg.compiler.shapes import is_static
 from tvmseg.compiler.uses import Uses
 from tvmseg.errors import TvmsegError
 

@@ -7,8 +7,8 @@ import numpy as np
 from tvm import relax
 
 from tvmseg.compiler.elementwise import operands_of, vanishes
+from tvmseg.compiler.functions import bindings, is_static
 from tvmseg.compiler.ops import ZERO, Select, Transform, array_of, shape_of
-from tvmseg.compiler.shapes import bindings, is_static
 
 
 class Uses:

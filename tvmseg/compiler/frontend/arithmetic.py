@@ -121,6 +121,25 @@ def _batch_norm(builder: Builder, node: Node) -> list[Value]:
     return [builder.op("Add", builder.op("Mul", builder.op("Sub", data, mean), factor), bias)]
 
 
+def _running_sum(builder: Builder, node: Node) -> list[Value] | None:
+    """TVM's needs its virtual machine. Each round here doubles how far back a sum reaches."""
+    total, axis = node.inputs
+    if is_constant(total) or not is_constant(axis):
+        return None
+    axis = normalize_axis_index(axis.item(), len(shape(total)))
+    length, direction = shape(total)[axis], -1 if node.attributes.get("reverse") else 1
+    zeros = np.zeros((*shape(total)[:axis], 1, *shape(total)[axis + 1 :]), dtype(total))
+
+    def shifted(value: Value, distance: int) -> Value:
+        sources = np.arange(length) - direction * distance
+        index = np.where((sources >= 0) & (sources < length), sources, length)
+        return builder.take(builder.op("Concat", value, zeros, axis=axis), index, axis)
+
+    for power in range((length - 1).bit_length()):
+        total = builder.op("Add", total, shifted(total, 1 << power))
+    return [shifted(total, 1) if node.attributes.get("exclusive") else total]
+
+
 LOWERINGS: dict[str, Lowering] = {
     "Gemm": _gemm,
     "Sum": partial(_pairwise, relax.op.add),
@@ -128,6 +147,7 @@ LOWERINGS: dict[str, Lowering] = {
     "Min": partial(_pairwise, relax.op.minimum),
     "Mean": _mean,
     "Pow": _power,
+    "CumSum": _running_sum,
     "Clip": _clip,
     "LayerNormalization": _layer_norm,
     "RMSNormalization": _layer_norm,

@@ -8,7 +8,7 @@ from tvm import relax
 from tvm.relax.frontend.onnx import onnx_frontend
 
 from tvmseg.compiler.frontend.node import Node, Refusal, Value, check_size, is_constant, shape
-from tvmseg.compiler.rewriting import has_static_shape
+from tvmseg.compiler.functions import has_static_shape
 from tvmseg.onnx_names import quoted
 
 CONVERTERS = onnx_frontend._get_convert_map()

@@ -12,8 +12,8 @@ from math import prod
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.ops import Contract, NotFinite, Op, Transpose, shape_of
-from tvmseg.compiler.rewriting import bindings
 
 
 def guard_input() -> tvm.transform.Pass:

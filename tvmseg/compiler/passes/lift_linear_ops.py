@@ -16,6 +16,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.affine import emit_affine
+from tvmseg.compiler.functions import has_static_shape
 from tvmseg.compiler.indexing import MOVEMENTS, SCATTERS, moved, moved_tensors
 from tvmseg.compiler.ops import (
     ZERO,
@@ -28,7 +29,6 @@ from tvmseg.compiler.ops import (
     shape_of,
 )
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
-from tvmseg.compiler.shapes import has_static_shape
 
 REPEATING = "relax.broadcast_to", "relax.tile"
 """An operator that reads these fuses them for free."""
