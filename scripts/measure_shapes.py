@@ -5,7 +5,6 @@
 Weights are random and masks are ragged, from tests/graphs.py; one cell in ten is positive.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -24,24 +23,26 @@ SHAPES = (
     *("12x1500:100", "1500x12:100", "480x640:256", "1024x1024:512", "20x96x96:256"),
     *("64x64x64:512", "45x54x45:300", "10x24x32x32:200"),
 )
+COMPILE = """
+import sys, tvmseg
+tvmseg.compile(sys.argv[1], out=sys.argv[2])
+print(open("/proc/self/status").read())
+"""
 
 
 def measure(case: str, folder: Path) -> float:
     lengths, _, c = case.partition(":")
     model = segmenter(tuple(map(int, lengths.split("x"))), int(c), positive=0.1).save(folder)
-    command = sys.executable, "-m", "tvmseg", "compile", str(model), "--out", str(folder / "bundle")
-    start, process = perf_counter(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = perf_counter() - start
-    if status:
-        sys.exit(f"{case} did not compile")
+    start = perf_counter()
+    status = subprocess.check_output([sys.executable, "-c", COMPILE, model, folder / "bundle"])
+    seconds, peak_kib = perf_counter() - start, int(status.partition(b"VmHWM:")[2].split()[0])
     report = tvmseg.bench(folder / "bundle", peers=True)
     assert report.timing and report.speedup
     peer = min(report.peers, key=lambda each: each.median_us)
     print(
         f"| {lengths.replace('x', '×')} | {c} | {report.timing.median_us:,.1f} | "
         f"{peer.median_us:,.1f} ({peer.name}) | {report.speedup:.2f}× | {seconds:.0f} s | "
-        f"{usage.ru_maxrss / 2**20:.1f} GiB |",
+        f"{peak_kib / 2**20:.1f} GiB |",
         flush=True,
     )
     return report.speedup

@@ -28,7 +28,11 @@ DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", "6"))
 GRID = network((24, 40), c=30)
 # PyTorch fails to export these, or writes what ONNX Runtime refuses.
 TRACER_FAILS = Spelling(gather="boolean"), Spelling(scatter="boolean")
-DYNAMO_FAILS = Spelling(gather="masked_select"), Spelling(scatter="boolean")
+DYNAMO_FAILS = (
+    Spelling(gather="masked_select"),
+    Spelling(scatter="boolean"),
+    Spelling(scatter="flat_boolean"),
+)
 # Its own opset is 18, and it takes a second for each export.
 DYNAMO = [
     replace(each, dynamo=True)
