@@ -37,7 +37,7 @@ def expanded(graph, x):
     return cells(graph, graph.Reshape(x, SHAPE))
 
 
-def compiled(build, folder, *, offset=0.0, precision="f32", tolerance=2e-5):
+def compiled(build, folder, *, data=lambda x: x, precision="f32", tolerance=2e-5):
     """Execute the graph against ONNX Runtime, and return what `inspect` says of it."""
     graph = Graph(SHAPE)
     model = graph.model(build(graph), None)
@@ -45,7 +45,7 @@ def compiled(build, folder, *, offset=0.0, precision="f32", tolerance=2e-5):
     model = onnx.shape_inference.infer_shapes(model)
     onnx.save(model, folder / "model.onnx")
     bundle = tvmseg.compile(folder / "model.onnx", precision=precision, out=folder / "bundle")
-    tensor = np.random.default_rng(1).random(SHAPE, np.float32) + np.float32(offset)
+    tensor = np.float32(data(np.random.default_rng(1).random(SHAPE, np.float32)))
     (expected,) = open_session(model).run(None, {"x": tensor})
     actual = open_model(bundle)(tensor)
     if model.graph.output[0].type.tensor_type.elem_type == TensorProto.BOOL:
@@ -81,8 +81,14 @@ def test_demand_reaches_the_transform_which_runs_once(case, tmp_path):
     assert sum(kernel.input_bytes >= 32 * 48 * 4 for kernel in report.kernels) == 1
 
 
-def test_a_mask_that_is_multiplied_in_prunes_both_ways(tmp_path):
-    bitmap = np.isin(np.arange(32 * 48), KEPT).reshape(SHAPE) * WEIGHTS
+@pytest.mark.parametrize(
+    "bitmap",
+    [
+        np.isin(np.arange(32 * 48), KEPT).reshape(SHAPE) * WEIGHTS,
+        np.pad(np.ones((4, 3)), [(0, 28), (0, 45)]),
+    ],
+)
+def test_a_mask_that_is_multiplied_in_prunes_both_ways(bitmap, tmp_path):
     report = compiled(lambda g: cells(g, g.Mul(spectrum(g), bitmap)), tmp_path)
     assert report.findings == [FORWARD, INVERSE]
 
@@ -130,15 +136,43 @@ def test_a_separable_window_is_absorbed_and_any_other_is_computed(tmp_path):
         assert (report.findings, len(general(report))) == ([FORWARD], kernels)
 
 
+ROWS = np.where(np.arange(32) < 2, 0, 1.0)[:, None]
+# For each: what the model does first, and what makes its data from values of 0 to 1.
+PREPARATIONS = {
+    "large mean": (lambda g: g.Div(g.Sub("x", 3000.5), 0.25), lambda x: x + 3000),
+    "small spread": (lambda g: g.Sub("x", 1.0), lambda x: 1 + (x - 0.5) / 1000),
+    "background": (lambda g: g.Sub("x", WEIGHTS), lambda x: WEIGHTS + (x - 0.5) / 1000),
+    "no data": (lambda g: g.Mul("x", ROWS), lambda x: np.where(ROWS, x, -9999)),
+    "other units": (lambda g: g.Div("x", 1 + 999 * ROWS), lambda x: x * (1 + 999 * ROWS)),
+}
+
+
 @pytest.mark.parametrize(("precision", "tolerance"), [("f32", 2e-5), ("int8", 5e-3)])
-def test_centring_that_cancels_a_large_mean_keeps_its_precision(precision, tolerance, tmp_path):
-    compiled(
-        lambda g: gathered(g, spectrum(g, g.Sub("x", 3000.5))),
+@pytest.mark.parametrize("case", PREPARATIONS)
+def test_preparing_the_input_keeps_its_precision(case, precision, tolerance, tmp_path):
+    prepare, data = PREPARATIONS[case]
+    report = compiled(
+        lambda g: gathered(g, spectrum(g, prepare(g))),
         tmp_path,
-        offset=3000,
+        data=data,
         precision=precision,
         tolerance=tolerance,
     )
+    if case in ("large mean", "small spread", "background"):
+        assert not general(report)
+
+
+def test_stacked_spectra_are_pruned_through_their_join(tmp_path):
+    def build(graph):
+        spectra = (graph.Flatten(spectrum(graph, x)) for x in ("x", graph.Tanh("x")))
+        values = graph.Gather(graph.Concat(*spectra, axis=0), KEPT, axis=1)
+        halves = (graph.Sigmoid(graph.Gather(values, [n])) for n in (0, 1))
+        both = graph.Concat(*(scattered(graph, half) for half in halves), axis=0)
+        return cells(graph, graph.Reshape(both, [2, 32, 48]))
+
+    findings = compiled(build, tmp_path).findings
+    assert findings[:2] == [FORWARD] * 2
+    assert findings[2].endswith("pruned: 2×4×3 to 2×32×48.")
 
 
 @pytest.mark.parametrize(
@@ -147,6 +181,8 @@ def test_centring_that_cancels_a_large_mean_keeps_its_precision(precision, toler
         (lambda g, s: g.Greater(g.Tanh(g.Sub(1.0, s)), 0.7), True),
         (lambda g, s: g.LessOrEqual(g.Exp(g.Div(s, -3.0)), 0.9), True),
         (lambda g, s: g.Greater(g.Relu(g.Transpose(s, perm=[0, 2, 1])), 0.2), True),
+        (lambda g, s: g.Greater(g.Relu(s), 0.0), True),
+        (lambda g, s: g.Less(g.Relu(s), 0.0), False),
         (lambda g, s: g.GreaterOrEqual(g.Relu(s), 0.0), False),
         (lambda g, s: g.Greater(g.Sigmoid(s), 1.0), False),
         (lambda g, s: g.Greater(g.Mul(s, 0.0), -1.0), False),

@@ -88,11 +88,11 @@ def uniform(values: Number) -> float | None:
 def emit_affine(graph: Graph, tensor: relax.Expr, scale: Number, shift: Number) -> relax.Expr:
     for operator, values, nothing in ((relax.op.multiply, scale, 1), (relax.op.add, shift, 0)):
         if uniform(values) != nothing:
-            tensor = graph.builder.emit(operator(tensor, relax.const(_smallest(values), "float32")))
+            tensor = graph.builder.emit(operator(tensor, relax.const(smallest(values), "float32")))
     return tensor
 
 
-def _smallest(values: Number) -> np.ndarray:
+def smallest(values: Number) -> np.ndarray:
     """With a length of one along the axes where it does not vary."""
     array = np.asarray(values, np.float32)
     for axis in range(array.ndim):

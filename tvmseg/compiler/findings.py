@@ -27,22 +27,26 @@ def explain(before: relax.Function, after: relax.Function) -> Findings:
         for tensor, transform in _transforms(before).items()
         if tensor not in uses.demanded or uses.demanded[tensor].any()
     }
-    pruned, intact, kept = [], [], None
-    for (tensor, old), new in zip(whole.items(), _transforms(after).values(), strict=False):
+    pairs = [*zip(whole.items(), _transforms(after).values(), strict=False)]
+    has_mask = any(new.multiplies < old.multiplies for (_, old), new in pairs)
+    # Dense layers are meant to be whole, but a 1-D transform looks like the largest of them.
+    largest = None if has_mask else max(whole.values(), key=_rank, default=None)
+    sentences, kept = [], None
+    for (tensor, old), new in pairs:
         title = f"The transform from {_size(old.shape)} to {_size(old.out_shape)}"
         if new.multiplies < old.multiplies:
-            pruned.append(f"{title} is pruned: {_size(new.shape)} to {_size(new.out_shape)}.")
+            sentences.append(f"{title} is pruned: {_size(new.shape)} to {_size(new.out_shape)}.")
             if kept is None and tensor in uses.demanded and new.out_shape != old.out_shape:
                 kept = int(uses.demanded[tensor].sum())
-        else:
+        elif not old.is_dense or old is largest:
             reasons = f"{_why_demanded(uses, tensor)}, and {_why_unknown(values, old.data)}"
-            intact.append((old, f"{title} is computed whole: {reasons}."))
-    # Dense layers are meant to be whole, but a 1-D transform looks like the largest of them.
-    shown = [sentence for transform, sentence in intact if not transform.is_dense]
-    if intact and not pruned and not shown:
-        shown = [max(intact, key=lambda pair: pair[0].multiplies)[1]]
+            sentences.append(f"{title} is computed whole: {reasons}.")
     nothing = ["The graph has no product with a constant matrix, so there is nothing to prune."]
-    return Findings(bool(pruned), kept, pruned + shown or nothing)
+    return Findings(has_mask, kept, sentences or nothing)
+
+
+def _rank(transform: Transform) -> tuple[bool, int]:
+    return not transform.is_dense, transform.multiplies
 
 
 def _transforms(function: relax.Function) -> dict[relax.Var, Transform]:

@@ -6,7 +6,8 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.ops import array_of, operator_name, shape_of
+from tvmseg.compiler.functions import has_static_shape
+from tvmseg.compiler.ops import array_of, dtype_of, operator_name, shape_of
 from tvmseg.errors import TvmsegError, first_line
 
 Arrays = Sequence[np.ndarray]
@@ -21,6 +22,13 @@ def moved_tensors(call: relax.Call) -> list[relax.Expr]:
     if name in SCATTERS:
         return [call.args[0], call.args[2]]
     return list(call.args[1:] if name == "relax.where" else call.args[:1])
+
+
+def joined_by(call: relax.Expr) -> list[relax.Expr]:
+    """The tensors of a float32 concatenation; none for any other call."""
+    is_join = operator_name(call) == "relax.concat" and dtype_of(call) == "float32"
+    tensors = moved_tensors(call) if is_join and call.attrs.axis is not None else []
+    return tensors if all(map(has_static_shape, tensors)) else []
 
 
 def moved(call: relax.Call, arrays: Arrays) -> np.ndarray | None:

@@ -196,6 +196,8 @@ class Contract(Op):
     """[frequencies, cells] in both directions; once packed, flat in the order of reading."""
     bands: Shape
     inverse: bool
+    shift: np.ndarray | None = None
+    """If set, it is added to the input first. Its three axes broadcast."""
     threshold: float | None = None
     """If set, the result is whether each output exceeds it."""
     tile_rows: int = 0

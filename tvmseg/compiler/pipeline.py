@@ -11,6 +11,7 @@ from tvmseg.compiler.passes.absorb_scales import absorb_scales
 from tvmseg.compiler.passes.emit_kernels import emit_kernels
 from tvmseg.compiler.passes.fold_constants import fold_constants
 from tvmseg.compiler.passes.fold_symmetry import fold_symmetry
+from tvmseg.compiler.passes.fuse_centring import fuse_centring
 from tvmseg.compiler.passes.fuse_dense import fuse_dense
 from tvmseg.compiler.passes.fuse_threshold import fuse_threshold
 from tvmseg.compiler.passes.guard_input import guard_input
@@ -49,6 +50,7 @@ def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]
         # Do less work.
         fold_symmetry(),
         split_axes(machine),
+        *([fuse_centring()] if machine.backend.has_vector_floats else []),
         fuse_dense(),
         skip_zeros(),
         fuse_threshold(),

@@ -92,13 +92,21 @@ def pack_contract(op: Contract, machine: Machine) -> Contract:
 
 def contract_kernel(op: Contract, machine: Machine) -> Kernel:
     name = ("inverse" if op.inverse else "forward") + ("" if op.threshold is None else "_threshold")
-    kernel = KernelBuilder(name, op, op.in_shape, op.matrix)
-    with kernel.body() as (data, matrix, out):
+    shifts = [] if op.shift is None else [op.shift]
+    kernel = KernelBuilder(name, op, op.in_shape, op.matrix, *shifts)
+    with kernel.body() as (data, matrix, *shift, out):
+
+        def read(*index: tirx.Expr) -> tirx.Expr:
+            if op.shift is None:
+                return data[index]
+            at = (i if n > 1 else 0 for i, n in zip(index, op.shift.shape, strict=True))
+            return data[index] + shift[0][tuple(at)]
+
         arithmetic = Floats()
         if machine.fixed_point:
             peak = kernel.scratch("peak", (1,), "int32")
             arithmetic = FixedPoint(peak, op.data_bits, op.matrix_exponent)
-        writer = _Writer(kernel, op, machine, arithmetic, data, matrix, out)
+        writer = _Writer(kernel, op, machine, arithmetic, read, matrix, out)
         (writer.inverse if op.inverse else writer.forward)()
     return kernel.finish()
 
@@ -109,7 +117,7 @@ class _Writer:
     op: Contract
     machine: Machine
     arithmetic: Floats
-    data: tirx.Buffer
+    read: Callable[..., tirx.Expr]
     matrix: tirx.Buffer
     out: tirx.Buffer
 
@@ -125,7 +133,7 @@ class _Writer:
             """The value of `cell` after `level` folds. The differences on the way are stored in
             `folded_order`: writing each buffer front to back is faster than mirroring it."""
             if level == 0:
-                return T.Bind(arithmetic.widen(self.data[outer, cell, left + column]))
+                return T.Bind(arithmetic.widen(self.read(outer, cell, left + column)))
             near = fold(level - 1, cell, 2 * row)
             far = fold(level - 1, bands[level - 1].last - cell, 2 * row + 1)
             T.buffer_store(folded[level - 1], arithmetic.narrow(near - far), [row, column])
@@ -178,7 +186,7 @@ class _Writer:
 
         with self._strips() as (outer, left):
             with kernel.stage("load", shape, self._elementwise) as (k, column):
-                value = arithmetic.widen(self.data[outer, k, left + column])
+                value = arithmetic.widen(self.read(outer, k, left + column))
                 T.buffer_store(spectrum, arithmetic.narrow(value), [k, column])
             for level, band in reversed(list(enumerate(bands))):
                 read, finish = (
@@ -203,7 +211,7 @@ class _Writer:
                     self.machine,
                     op.in_shape[1],
                     op.inner,
-                    lambda line, position: self.data[outer, line, position],
+                    partial(self.read, outer),
                     self.arithmetic.peak,
                 )
             with self.kernel.block("strip", (pieces(op.inner, op.strip),)) as (strip,):

@@ -21,8 +21,10 @@ from tvmseg.compiler.passes.merge_transforms import can_merge
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 from tvmseg.target import Precision
 
-LARGEST_SHIFT: dict[Precision, float] = {"f32": 256, "int8": 4}
-"""Centred values are about 1 in size. Multiplied uncentred, they lose this factor in precision."""
+LARGEST_SHIFT: dict[Precision, float] = {"f32": 16, "int8": 4}
+"""In spreads. Multiplied uncentred, values lose this factor in precision."""
+WIDEST_FIXED_POINT_RANGE = 4
+"""Of the factors in a contraction, whose input and matrix have one scale each."""
 ROUNDING = 4 * np.finfo(np.float32).eps
 SAFE_SIZES = 1e-12, 1e12
 """Beyond these, a scaled matrix might overflow or vanish where the two steps did not."""
@@ -35,7 +37,7 @@ def absorb_scales(precision: Precision) -> tvm.transform.Pass:
 def _absorb(precision: Precision, graph: Graph, call: relax.Call) -> relax.Expr | None:
     if transform := Transform.match(call):
         return _into_next(graph, transform, precision)
-    return _into_last(graph, Affine.of(graph, call)) if operands_of(call) else None
+    return _into_last(graph, Affine.of(graph, call), precision) if operands_of(call) else None
 
 
 def _into_next(graph: Graph, transform: Transform, precision: Precision) -> relax.Expr | None:
@@ -46,40 +48,51 @@ def _into_next(graph: Graph, transform: Transform, precision: Precision) -> rela
         affine.full(values).reshape(transform.shape)
         for values in (affine.index, affine.scale, affine.shift)
     )
-    factors = _factors(scale, first=min(transform.axes))
-    if factors is None or (shift.any() and not _may_shift(graph, affine, transform, precision)):
+    factors = _factors(scale, transform, precision)
+    if factors is None or (shift.any() and _is_well_placed(graph, affine, transform)):
         return None
+    data = graph.select(affine.source, index)
+    if shift.any() and not _keeps_precision(graph, affine, transform, precision):
+        data, shift = emit_affine(graph, data, 1.0, shift / scale), np.zeros(())
     matrices = list(transform.matrices)
     for axis, matrix in transform.axes.items():
         matrices[axis] = (matrix * factors.pop(axis).ravel()).astype(np.float32)
-    result = graph.emit(
-        replace(transform, data=graph.select(affine.source, index), matrices=tuple(matrices))
-    )
+    result = graph.emit(replace(transform, data=data, matrices=tuple(matrices)))
     rest = reduce(np.multiply, factors.values(), np.ones(()))
     return emit_affine(graph, result, rest, transform.apply(shift) if shift.any() else 0.0)
 
 
-def _may_shift(graph: Graph, affine: Affine, transform: Transform, precision: Precision) -> bool:
-    shift, holes = affine.full(affine.shift), affine.index == ZERO
-    if holes.any() and not shift[holes].any():
-        return False  # It can stay on the short side of the scatter.
+def _is_well_placed(graph: Graph, affine: Affine, transform: Transform) -> bool:
+    """Whether the shift can stay on the short side of a scatter, or is a layer's bias."""
+    if (holes := affine.index == ZERO).any():
+        return not affine.full(affine.shift)[holes].any()
     earlier = graph.producer(affine.source, Transform)
-    if earlier and can_merge(earlier, affine.index, transform):
-        return True
-    if earlier and earlier.is_dense and not holes.any():
-        return False  # It is that layer's bias.
+    return bool(earlier and earlier.is_dense and not can_merge(earlier, affine.index, transform))
+
+
+def _keeps_precision(
+    graph: Graph, affine: Affine, transform: Transform, precision: Precision
+) -> bool:
+    """Whether the transform may multiply the uncentred values."""
     # What a transform made is rounded uncentred already, but 8-bit weights would add to that.
-    return (earlier and precision == "f32") or np.abs(shift).max() <= LARGEST_SHIFT[precision]
+    earlier = graph.producer(affine.source, Transform)
+    if earlier and (precision == "f32" or can_merge(earlier, affine.index, transform)):
+        return True
+    if affine.index.min() == ZERO:
+        return True  # Known values beside a scatter cancel nothing.
+    # Only a factor says what the values' spread is: the one that it brings to about 1.
+    is_normalised = uniform(np.abs(affine.scale)) != 1
+    return is_normalised and np.abs(affine.shift).max() <= LARGEST_SHIFT[precision]
 
 
-def _into_last(graph: Graph, affine: Affine) -> relax.Expr | None:
+def _into_last(graph: Graph, affine: Affine, precision: Precision) -> relax.Expr | None:
     transform = graph.producer(affine.source, Transform)
     moves = Select(data=affine.source, index=affine.index)
     if not affine.steps or affine.is_shared or not transform or not moves.is_permutation:
         return None
     scale = np.empty(transform.out_shape)
     scale.flat[affine.index.ravel()] = affine.full(affine.scale).ravel()
-    factors = _factors(scale, first=min(transform.axes))
+    factors = _factors(scale, transform, precision)
     if factors is None:
         return None
     matrices = list(transform.matrices)
@@ -91,9 +104,17 @@ def _into_last(graph: Graph, affine: Affine) -> relax.Expr | None:
     return emit_affine(graph, graph.select(scaled, affine.index), 1.0, affine.shift)
 
 
-def _factors(scale: np.ndarray, first: int) -> dict[int, np.ndarray] | None:
-    """One vector along each axis, whose product is `scale`. Its overall size is in the `first`."""
-    pivot = np.unravel_index(np.abs(scale).argmax(), scale.shape)
+def _factors(
+    scale: np.ndarray, transform: Transform, precision: Precision
+) -> dict[int, np.ndarray] | None:
+    """One vector along each axis, whose product is `scale`. The first matrix's has its size."""
+    first, sizes = min(transform.axes), np.abs(scale)
+    is_layer = transform.is_dense and scale.size == scale.shape[first]
+    widest = WIDEST_FIXED_POINT_RANGE if precision == "int8" and not is_layer else SAFE_SIZES[1]
+    # A zero is a mask, which is `Prune`'s to find.
+    if not sizes.max() < widest * sizes.min():
+        return None
+    pivot = np.unravel_index(sizes.argmax(), scale.shape)
     size = scale[pivot]
     if not SAFE_SIZES[0] < abs(size) < SAFE_SIZES[1]:
         return None

@@ -18,10 +18,12 @@ from tvmseg.compiler.ops import ZERO, Transform, operator_name
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 from tvmseg.compiler.threshold import match_comparison
 
+SATURATED = 1e-5
+"""This close to its bound, a function's rounding decides over a wide range of scores."""
 # For each increasing function: the open range in which it can be inverted, and its inverse.
 INVERSES: dict[str, tuple[float, float, Callable[[float], float]]] = {
-    "relax.sigmoid": (0, 1, lambda share: log(share / (1 - share))),
-    "relax.tanh": (-1, 1, atanh),
+    "relax.sigmoid": (SATURATED, 1 - SATURATED, lambda share: log(share / (1 - share))),
+    "relax.tanh": (SATURATED - 1, 1 - SATURATED, atanh),
     "relax.exp": (0, np.inf, log),
     "relax.nn.relu": (0, np.inf, float),
 }
@@ -49,7 +51,8 @@ def _move(graph: Graph, call: relax.Call) -> relax.Expr | None:
         if operator_name(source) not in INVERSES:
             break
         low, high, invert = INVERSES[operator_name(source)]
-        if not low < limit < high:
+        is_positive_part = operator_name(source) == "relax.nn.relu" and sign > 0 and limit == 0
+        if not (low < limit < high or is_positive_part):
             return None
         scores, limit, steps = source.args[0], invert(limit), steps + 1
     if not steps or not Transform.match(source) or not isfinite(limit) or abs(limit) > 1e30:

@@ -17,6 +17,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.elementwise import operands_of, vanishes
+from tvmseg.compiler.indexing import joined_by
 from tvmseg.compiler.ops import Select, Transform, array_of, positions, shape_of
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
@@ -31,6 +32,8 @@ def prune() -> tvm.transform.Pass:
 def _prune(graph: Graph, call: relax.Call) -> relax.Expr | None:
     if transform := Transform.match(call):
         return _prune_transform(graph, transform)
+    if tensors := joined_by(call):
+        return _prune_join(graph, call, tensors)
     return _prune_elementwise(graph, call) if operands_of(call) else None
 
 
@@ -57,6 +60,23 @@ def _prune_transform(graph: Graph, transform: Transform) -> relax.Expr | None:
 
 def _touched(elements: np.ndarray, axis: int) -> np.ndarray:
     return np.flatnonzero(elements.any(axis=tuple(a for a in range(elements.ndim) if a != axis)))
+
+
+def _prune_join(graph: Graph, call: relax.Call, tensors: list[relax.Expr]) -> relax.Expr | None:
+    """Concatenate only the live elements of each tensor."""
+    axis, shape = int(call.attrs.axis), shape_of(call)
+    live = graph.demanded() & ~np.concatenate(list(map(graph.known_zeros, tensors)), axis)
+    if not 0 < live.mean() <= FEW:
+        return None
+    ends = np.cumsum([shape_of(each)[axis] for each in tensors])[:-1]
+    blocks = np.split(positions(shape), ends, axis)
+    parts, places = [], []
+    for tensor, block in zip(tensors, blocks, strict=True):
+        if (index := np.flatnonzero(live.ravel()[block])).size:
+            parts.append(graph.select(tensor, index))
+            places.append(block.ravel()[index])
+    joined = graph.builder.emit(relax.op.concat(parts))
+    return graph.scatter(joined, np.unravel_index(np.concatenate(places), shape), shape)
 
 
 def _prune_elementwise(graph: Graph, call: relax.Call) -> relax.Expr | None:
