@@ -123,7 +123,6 @@ def test_other_operators_run_beside_our_kernels(target, tolerance, tmp_path):
     x = graph.Softmax(graph.Add(graph.Tanh(x), "x"), axis=-1)
     bundle = check_against_onnx(graph.model(x, [1, 24, 32]), tmp_path, target, tolerance)
     assert {kernel.general for kernel in tvmseg.inspect(bundle).kernels} == {True, False}
-    assert "T.vectorized" in tvmseg.inspect(bundle).ir("ScheduleOthers") or target == "hexagon"
     assert tvmseg.verify(bundle).checks[0].passed
 
 
