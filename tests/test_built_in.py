@@ -39,7 +39,7 @@ def test_it_passes_verify_and_few_cells_differ(target, bundles):
     assert scenes.flip_distance < 0.001 or report.precision == "int8"
 
 
-@pytest.mark.parametrize(("target", "budget"), [("arm", 1_500_000), ("hexagon", 400_000)])
+@pytest.mark.parametrize(("target", "budget"), [("arm", 900_000), ("hexagon", 115_000)])
 def test_one_inference_stays_within_its_budget(target, budget, bundles):
     report = tvmseg.bench(bundles[target])
     assert report.count.largest <= budget

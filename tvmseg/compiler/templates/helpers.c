@@ -99,7 +99,13 @@ uint16_t _Ttruncdfhf2(double value) { return half_of(value); }
 void *memcpy(void *, const void *, size_t);
 
 void *_Thexagon_memcpy_likely_aligned_min32bytes_mult8bytes(void *to, const void *from, size_t n) {
-  return memcpy(to, from, n);
+  /* A C library's memcpy may move a byte at a time, which made a call a fifth longer. */
+  typedef uint64_t __attribute__((may_alias)) Word;
+  if (((uintptr_t)to | (uintptr_t)from) % sizeof(Word)) return memcpy(to, from, n);
+  Word *restrict target = to;
+  const Word *restrict source = from;
+  for (size_t word = 0; word < n / sizeof(Word); word++) target[word] = source[word];
+  return to;
 }
 
 float _Thexagon_sqrtf(float value) {
