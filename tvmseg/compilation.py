@@ -9,8 +9,7 @@ from tvmseg.model.builtin import builtin_model
 from tvmseg.model.limits import check_network
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import note, working
-from tvmseg.runtime.build_log import BuildLog
-from tvmseg.runtime.bundle import BUILD_LOG, Bundle, check_destination
+from tvmseg.runtime.bundle import Bundle, check_destination
 from tvmseg.runtime.interface import DEFAULT_PREFIX, check_prefix
 from tvmseg.target import load_target
 
@@ -60,7 +59,7 @@ def compile(
         note(f"Using the built-in model for c = {kept}, trained on simulated LiDAR scenes.")
     with working(f"Compiling for {processor.name}"):
         bundle = build_bundle(source, machine, folder, c, prefix)
-    log = BuildLog.model_validate_json(bundle.read(BUILD_LOG))
+    log = bundle.build_log
     if not log.has_mask:
         note("Found no mask to exploit, so everything is computed; `tvmseg inspect` says why.")
     general = [kernel.name for kernel in log.kernels if kernel.general]

@@ -31,6 +31,13 @@ def joined_by(call: relax.Expr) -> list[relax.Expr]:
     return tensors if all(map(has_static_shape, tensors)) else []
 
 
+def unjoined(call: relax.Call, array: np.ndarray) -> list[np.ndarray]:
+    """Cut an array of a concatenation's shape into the part of each of its tensors."""
+    axis = int(call.attrs.axis)
+    ends = np.cumsum([shape_of(each)[axis] for each in joined_by(call)])
+    return np.split(array, ends[:-1], axis)
+
+
 def moved(call: relax.Call, arrays: Arrays) -> np.ndarray | None:
     """What it makes of `arrays` in their place; None unless where they go is constant."""
     try:

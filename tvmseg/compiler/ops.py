@@ -51,6 +51,12 @@ def positions(shape: Shape) -> np.ndarray:
     return np.arange(prod(shape), dtype=np.int32).reshape(shape)
 
 
+def permutes(index: np.ndarray, size: int) -> bool:
+    """Whether `index` reads each of `size` elements exactly once."""
+    fits = index.size == size and index.min() != ZERO
+    return bool(fits and np.bincount(index.ravel(), minlength=size).all())
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Op:
     """Array fields become constant arguments of the call, and other fields its attributes."""
@@ -128,9 +134,7 @@ class Select(Op):
 
     @property
     def is_permutation(self) -> bool:
-        size = prod(shape_of(self.data))
-        fits = self.index.size == size and self.index.min() != ZERO
-        return bool(fits and np.bincount(self.index.ravel(), minlength=size).all())
+        return permutes(self.index, prod(shape_of(self.data)))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -8,7 +8,7 @@ from tvm import relax
 
 from tvmseg.compiler.elementwise import operands_of, vanishes
 from tvmseg.compiler.functions import bindings, is_static
-from tvmseg.compiler.indexing import joined_by
+from tvmseg.compiler.indexing import joined_by, unjoined
 from tvmseg.compiler.ops import ZERO, Select, Transform, array_of, shape_of
 
 
@@ -57,8 +57,7 @@ def _reads(call: relax.Call, wanted: np.ndarray | None) -> dict[relax.Var, np.nd
         read = np.broadcast_to(lines, transform.shape)
         return {transform.data: read.reshape(shape_of(transform.data))}
     if wanted is not None and (joined := joined_by(call)):
-        ends = np.cumsum([shape_of(each)[call.attrs.axis] for each in joined])
-        parts = zip(joined, np.split(wanted, ends[:-1], call.attrs.axis), strict=True)
+        parts = zip(joined, unjoined(call, wanted), strict=True)
         return dict(parts) if len(set(joined)) == len(joined) else {}
     if operands := operands_of(call):
         # A product with a constant zero reads nothing there.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmseg.errors import TvmsegError
-from tvmseg.runtime.build_log import BuildLog, KernelCost, PassResult
-from tvmseg.runtime.bundle import BUILD_LOG, Bundle
+from tvmseg.runtime.build_log import KernelCost, PassResult
+from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.manifest import Manifest
 
 
@@ -29,5 +29,5 @@ class Inspection:
 
 def inspect(bundle: str | Path | Bundle) -> Inspection:
     bundle = Bundle.open(bundle)
-    log = BuildLog.model_validate_json(bundle.read(BUILD_LOG))
+    log = bundle.build_log
     return Inspection(bundle.manifest, log.passes, log.kernels, log.has_mask, log.findings)

@@ -12,7 +12,6 @@ from tvmseg.progress import track
 from tvmseg.reports.batching import whole_inputs
 from tvmseg.reports.comparison import Difference, compare
 from tvmseg.reports.inputs import Inputs, Paths, extreme_inputs, in_batches
-from tvmseg.reports.inspection import inspect
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.runtime.bundle import SOURCE, Bundle
 from tvmseg.runtime.devices import open_model
@@ -59,7 +58,7 @@ def verify(
     manifest = bundle.manifest
     source, onnx_file = manifest.inputs[0], bundle.folder / SOURCE
     # A sigmoid or a softmax would blow the rounding of huge values up to its whole range.
-    size = 1 if any(kernel.general for kernel in inspect(bundle).kernels) else HUGE
+    size = 1 if any(kernel.general for kernel in bundle.build_log.kernels) else HUGE
     typical = whole_inputs(data, source, onnx_file, TYPICAL_INPUTS)
     reference = ReferenceModel(read_model(onnx_file))
     with open_model(bundle, device) as model:

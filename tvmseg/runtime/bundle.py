@@ -16,6 +16,7 @@ from tvmseg.files import check_folder, move_files, staging_folder
 from tvmseg.runtime.interface import Interface, TensorSpec
 
 if TYPE_CHECKING:
+    from tvmseg.runtime.build_log import BuildLog
     from tvmseg.runtime.manifest import Manifest
 
 FORMAT = 1
@@ -50,6 +51,12 @@ class Bundle:
         from tvmseg.runtime.manifest import Manifest
 
         return Manifest.model_validate(self.fields)
+
+    @cached_property
+    def build_log(self) -> "BuildLog":
+        from tvmseg.runtime.build_log import BuildLog
+
+        return BuildLog.model_validate_json(self.read(BUILD_LOG))
 
     @cached_property
     def interface(self) -> Interface:

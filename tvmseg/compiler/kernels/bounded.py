@@ -16,7 +16,7 @@ import numpy as np
 from tvm import tirx
 from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.kernels.builder import KernelBuilder, dividing, overlapped
+from tvmseg.compiler.kernels.builder import KernelBuilder, consecutive, dividing, overlapped
 from tvmseg.compiler.kernels.tiles import Operand, Product, Store, multiply, plan_product
 from tvmseg.compiler.machine import Machine, pieces
 
@@ -83,7 +83,7 @@ class BoundedProduct:
         )
         with kernel.block("tile", (self._count, self.width // tile.width)) as (down, across):
             top, left = overlapped(down, self.rows, self.cells), across * tile.width
-            columns = T.ramp(left, 1, tile.width) if tile.width > 1 else left
+            columns = consecutive(left, tile.width)
             highest = reduce(T.max, (even[top + row, columns] for row in range(self.rows)))
             reaches = highest + bounds[down, columns] > tirx.const(threshold, "float32")
             start = depth * (1 + self._count + down * self.rows)

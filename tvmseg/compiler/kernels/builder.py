@@ -112,6 +112,11 @@ def dividing(extent: int, lanes: int) -> int:
     return min(extent & -extent, power_of_two_within(lanes))
 
 
+def consecutive(start: tirx.Expr, count: int) -> tirx.Expr:
+    """The index of `count` elements from `start`. TIR has no vector of one lane."""
+    return T.ramp(start, 1, count) if count > 1 else start
+
+
 def overlapped(number: tirx.Expr, size: int, extent: int) -> tirx.Expr:
     """Where piece `number` starts. The last one overlaps its neighbour instead of being short, so
     one loop body serves every extent; what is written twice is written the same."""

@@ -9,6 +9,7 @@ from tvm.tirx.script import builder as T
 from tvmseg.compiler.kernels.builder import (
     Kernel,
     KernelBuilder,
+    consecutive,
     dividing,
     overlapped,
     vectorised,
@@ -42,7 +43,7 @@ def select_kernel(op: Select, machine: Machine) -> Kernel:
             lanes = power_of_two_within(min(run, machine.word_lanes))
             with kernel.stage("copy", (copies, pieces(run, lanes)), unroll) as (n, piece):
                 source, place = (table[n, side] + overlapped(piece, lanes, run) for side in (0, 1))
-                T.buffer_store(out, data[_lanes(source, lanes)], [_lanes(place, lanes)])
+                T.buffer_store(out, data[consecutive(source, lanes)], [consecutive(place, lanes)])
     return kernel.finish()
 
 
@@ -50,10 +51,6 @@ def _run(index: np.ndarray) -> int:
     """The longest pieces into which `index` divides that are each consecutive, or all ZERO."""
     expected = np.where(index[:-1] == ZERO, ZERO, index[:-1] + 1)
     return int(np.gcd.reduce(np.flatnonzero(index[1:] != expected) + 1, initial=index.size))
-
-
-def _lanes(start: tirx.Expr, count: int) -> tirx.Expr:
-    return T.ramp(start, 1, count) if count > 1 else start
 
 
 def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
@@ -68,12 +65,12 @@ def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
     tiles = pieces(op.out_columns, side), pieces(row_extent, side)
     with kernel.body() as (data, out), kernel.block("tile", tiles) as (down, across):
         top, left = overlapped(down, side, op.out_columns), overlapped(across, side, row_extent)
-        rows = [data[T.min(top + n, op.rows - 1), _lanes(left, side)] for n in range(side)]
+        rows = [data[T.min(top + n, op.rows - 1), consecutive(left, side)] for n in range(side)]
         # As integers, since HVX cannot even shuffle floats.
         vectors = _transposed([T.Bind(T.reinterpret(lanes_of("int32"), row)) for row in rows])
         for n, vector in enumerate(vectors[: op.out_rows]):
             T.buffer_store(
-                out, T.reinterpret(lanes_of("float32"), vector), [left + n, _lanes(top, side)]
+                out, T.reinterpret(lanes_of("float32"), vector), [left + n, consecutive(top, side)]
             )
     return kernel.finish()
 

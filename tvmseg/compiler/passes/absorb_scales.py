@@ -9,6 +9,7 @@ is a scaling of that axis's matrix. So centring ends up in the first layer's bia
 
 from dataclasses import replace
 from functools import partial, reduce
+from math import prod
 
 import numpy as np
 import tvm
@@ -16,7 +17,7 @@ from tvm import relax
 
 from tvmseg.compiler.affine import Affine, emit_affine, uniform
 from tvmseg.compiler.elementwise import operands_of
-from tvmseg.compiler.ops import ZERO, Select, Transform
+from tvmseg.compiler.ops import ZERO, Transform, permutes
 from tvmseg.compiler.passes.merge_transforms import can_merge
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 from tvmseg.target import Precision
@@ -87,8 +88,9 @@ def _keeps_precision(
 
 def _into_last(graph: Graph, affine: Affine, precision: Precision) -> relax.Expr | None:
     transform = graph.producer(affine.source, Transform)
-    moves = Select(data=affine.source, index=affine.index)
-    if not affine.steps or affine.is_shared or not transform or not moves.is_permutation:
+    if not affine.steps or affine.is_shared or not transform:
+        return None
+    if not permutes(affine.index, prod(transform.out_shape)):
         return None
     scale = np.empty(transform.out_shape)
     scale.flat[affine.index.ravel()] = affine.full(affine.scale).ravel()

@@ -15,7 +15,7 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.ops import Select, Transform, positions, shape_of
+from tvmseg.compiler.ops import Select, Transform, permutes, positions, shape_of
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 
@@ -54,8 +54,7 @@ def _joined(
     earlier: Transform, index: np.ndarray, transform: Transform
 ) -> tuple[Transform, np.ndarray] | None:
     """One transform that does both, and the index that lays its result out as the second's."""
-    size = prod(earlier.out_shape)
-    if index.size != size or not np.array_equal(np.sort(index, axis=None), np.arange(size)):
+    if not permutes(index, prod(earlier.out_shape)):
         return None
     index = index.reshape(transform.shape)
     for axis, matrix in transform.axes.items():

@@ -17,7 +17,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.elementwise import operands_of, vanishes
-from tvmseg.compiler.indexing import joined_by
+from tvmseg.compiler.indexing import joined_by, unjoined
 from tvmseg.compiler.ops import Select, Transform, array_of, positions, shape_of
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
@@ -68,10 +68,8 @@ def _prune_join(graph: Graph, call: relax.Call, tensors: list[relax.Expr]) -> re
     live = graph.demanded() & ~np.concatenate(list(map(graph.known_zeros, tensors)), axis)
     if not 0 < live.mean() <= FEW:
         return None
-    ends = np.cumsum([shape_of(each)[axis] for each in tensors])[:-1]
-    blocks = np.split(positions(shape), ends, axis)
     parts, places = [], []
-    for tensor, block in zip(tensors, blocks, strict=True):
+    for tensor, block in zip(tensors, unjoined(call, positions(shape)), strict=True):
         if (index := np.flatnonzero(live.ravel()[block])).size:
             parts.append(graph.select(tensor, index))
             places.append(block.ravel()[index])
