@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tvmseg import host
 from tvmseg.errors import TvmsegError, first_line, first_problem
 
-Precision = Literal["f32", "int8"]
+Precision = Literal["f32", "f16", "int8"]
 Word = Annotated[str, Field(pattern=r"^[\w.+-]+$")]
 
 BUILT_IN = Path(__file__).parent / "target_files"

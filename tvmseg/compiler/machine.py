@@ -27,6 +27,8 @@ def power_of_two_within(value: int) -> int:
 class Machine:
     target: Target
     precision: Precision
+    threads: int = 1
+    """How many may share one kernel."""
 
     @staticmethod
     def of(target: str | Path | Target, precision: str | None = None) -> "Machine":

@@ -9,8 +9,8 @@ from tvmseg.target import Precision
 
 # As shares of the largest reference score. Rounding to 8 bits has rare peaks, which need room;
 # a wrong weight moves every score, and so the tighter limit on the mean still catches it.
-CELL_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "int8": 5e-2}
-RMS_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "int8": 1e-2}
+CELL_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "f16": 5e-3, "int8": 5e-2}
+RMS_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "f16": 1e-3, "int8": 1e-2}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from tvmseg.encodings import InputEncoding, MaskEncoding
 from tvmseg.runtime.interface import MAX_OUTPUTS, TensorSpec
 from tvmseg.target import Precision, Target
 
@@ -21,6 +22,12 @@ class Manifest(BaseModel):
     scores: TensorSpec | None
     threshold: float | None
     """The main output is `scores > threshold`, where it is such a comparison."""
+    input_encoding: InputEncoding = "float32"
+    mask_encoding: MaskEncoding = "bytes"
+    """Of every output that the graph gives as booleans."""
+    batch: int = 1
+    """How many of the graph's inputs one call takes. The tensors above include them all."""
+    threads: int = 1
     c: int | None
     prefix: str
     """Of the names in model.h."""

@@ -22,7 +22,7 @@ from tvmseg.compiler.passes.merge_transforms import can_merge
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 from tvmseg.target import Precision
 
-LARGEST_SHIFT: dict[Precision, float] = {"f32": 16, "int8": 4}
+LARGEST_SHIFT: dict[Precision, float] = {"f32": 16, "f16": 4, "int8": 4}
 """In spreads. Multiplied uncentred, values lose this factor in precision."""
 WIDEST_FIXED_POINT_RANGE = 4
 """Of the factors in a contraction, whose input and matrix have one scale each."""
