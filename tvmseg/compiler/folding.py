@@ -17,6 +17,9 @@ import numpy as np
 
 from tvmseg.compiler.machine import pieces
 
+EPSILON = np.finfo(np.float32).eps
+MOST_ROUNDING = 6e-5
+
 
 @dataclass(frozen=True)
 class Band:
@@ -47,9 +50,9 @@ def band_multiplies(sizes: Sequence[int], cells: int) -> int:
     return sum(band.multiplies for band in split_bands(sizes, cells))
 
 
-def folded_order(cells: int, steps: int) -> np.ndarray:
-    """The order in which folding makes a band's cells: each step's own, then their mirrors."""
-    if cells == steps:
-        return np.arange(steps)
-    half = folded_order(cells // 2, steps)
-    return np.stack([half, cells - 1 - half], axis=1).ravel()
+def rounding_of(basis: np.ndarray) -> np.ndarray:
+    """[rows, 1]: by how much values of a row may differ, that would be equal but for float32."""
+    # A wave that was computed in float32 has the rounding of its phase too: π for each crossing.
+    crossings = np.count_nonzero(np.diff(np.signbit(basis)), axis=1, keepdims=True)
+    rounding = np.minimum(2 * EPSILON * (1 + np.pi * crossings), MOST_ROUNDING)
+    return rounding * np.abs(basis).max(axis=1, keepdims=True)

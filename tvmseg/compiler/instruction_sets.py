@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import tvm
-
 from tvmseg.compiler.machine import Machine
 from tvmseg.target import Target
 
@@ -77,11 +75,10 @@ NEEDS = {
 
 def needs_of(machine: Machine) -> list[Need]:
     """LLVM is asked, since a target file's `cpu_flags` may be incomplete."""
-    features = set(tvm.target.codegen.llvm_get_cpu_features(machine.tvm_target()))
     return [
         need
         for need in NEEDS.get(machine.target.architecture, ())
-        if need.feature in features or need.flag in machine.target.cpu_flags
+        if need.feature in machine.features or need.flag in machine.target.cpu_flags
     ]
 
 

@@ -39,6 +39,11 @@ class Machine:
     def backend(self) -> Backend:
         return load_backend(self.target.instruction_set)
 
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """As LLVM names them, with those that the processor's name implies."""
+        return frozenset(tvm.target.codegen.llvm_get_cpu_features(self.tvm_target()))
+
     @property
     def fixed_point(self) -> bool:
         return self.precision == "int8"
@@ -54,8 +59,8 @@ class Machine:
 
     @property
     def lanes(self) -> int:
-        """How many columns one multiply instruction covers."""
-        return self.target.vector_bytes // 2 if self.fixed_point else self.float_lanes
+        """How many columns a transform's multiply covers, at 32 bits each."""
+        return self.word_lanes if self.fixed_point else self.float_lanes
 
     def tvm_target(self) -> tvm.target.Target:
         target = self.target

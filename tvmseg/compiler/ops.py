@@ -13,7 +13,6 @@ import tvm
 from tvm import relax
 
 from tvmseg.compiler.folding import band_multiplies
-from tvmseg.compiler.machine import pieces
 
 Shape = tuple[int, ...]
 TVM_ALIGNMENT = 64
@@ -194,43 +193,46 @@ class Contract(Op):
     """One axis of a `Transform`: [outer, inputs, inner] to [outer, outputs, inner]."""
 
     outer: int
-    cells: int
     inner: int
     matrix: np.ndarray
-    """[frequencies, cells] in both directions; once packed, flat in the order of reading."""
-    bands: Shape
+    """[frequencies, cells], in both directions."""
     inverse: bool
+    levels: int
+    """How many times the cells are folded."""
+    line_multiplies: int
+    turns: bool = False
+    """Whether the odd bands are turned as well (see `butterflies.py`)."""
+    full: int = 0
+    unknown: int | None = None
+    """If `full` is set, the input is bytes, which are read as `Decode` reads them."""
     shift: np.ndarray | None = None
     """If set, it is added to the input first. Its three axes broadcast."""
     threshold: float | None = None
     """If set, the result is whether each output exceeds it."""
-    tile_rows: int = 0
-    """If set, tiles of this many cells are skipped where they cannot reach the threshold."""
-    data_bits: int = 0
-    """In fixed point: the inputs are scaled to at most 2**data_bits."""
-    matrix_exponent: int = 0
-    """In fixed point: one unit of `matrix` stands for 2**matrix_exponent."""
+    packs: bool = False
+    """Whether that result has eight cells to a byte."""
+    bits: int = 0
+    """In fixed point: of each value on the way, 16 or 32."""
     strip: int = 0
-    """Once packed: how many of the inner columns are worked on at a time."""
+    block: int = 0
+    """Once tiled: how many inner columns, and how many orbits, are worked on at a time."""
 
     @property
     def in_shape(self) -> Shape:
-        return self.outer, sum(self.bands) if self.inverse else self.cells, self.inner
+        return self.outer, self.matrix.shape[0 if self.inverse else 1], self.inner
 
     @property
     def out_shape(self) -> Shape:
-        return self.outer, self.cells if self.inverse else sum(self.bands), self.inner
+        columns = self.inner // 8 if self.packs else self.inner
+        return self.outer, self.matrix.shape[1 if self.inverse else 0], columns
 
     @property
     def out_dtype(self) -> str:
-        return "float32" if self.threshold is None else "bool"
+        return "float32" if self.threshold is None else "uint8" if self.packs else "bool"
 
     @property
     def multiplies(self) -> int:
-        """In the worst case, where no tile is skipped."""
-        probes = pieces(pieces(self.cells, 2), self.tile_rows) + 1 if self.tile_rows else 0
-        per_line = band_multiplies(self.bands, self.cells) + probes * self.bands[0]
-        return self.outer * self.inner * per_line
+        return self.outer * self.inner * self.line_multiplies
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -254,15 +256,15 @@ class Dense(Op):
     index: np.ndarray
     """[batch, inputs]."""
     weight: np.ndarray
-    """[inputs, outputs]; once packed, both are padded to whole tiles."""
+    """[inputs, outputs]; once packed, in the order of reading."""
     bias: np.ndarray
     relu: bool = False
     skip_zeros: bool = False
-    data_bits: int = 0
-    """In fixed point: the inputs are scaled to at most 2**data_bits."""
     input_steps: np.ndarray | None = None
     output_steps: np.ndarray | None = None
-    """In fixed point: one unit of weight[i, j] stands for input_steps[i] * output_steps[j]."""
+    """Once rounded: one unit of weight[i, j] stands for input_steps[i] * output_steps[j]."""
+    bits: int = 0
+    """With integer weights: the inputs are scaled to at most 2**bits."""
 
     @property
     def out_shape(self) -> Shape:

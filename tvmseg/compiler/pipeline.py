@@ -22,9 +22,9 @@ from tvmseg.compiler.passes.pack_weights import pack_weights
 from tvmseg.compiler.passes.prune import prune
 from tvmseg.compiler.passes.quantise import quantise
 from tvmseg.compiler.passes.schedule_others import schedule_others
-from tvmseg.compiler.passes.skip_tiles import skip_tiles
 from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
+from tvmseg.compiler.passes.turn_bands import turn_bands
 from tvmseg.target import Precision
 
 
@@ -50,15 +50,14 @@ def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]
         # Do less work.
         fold_symmetry(),
         split_axes(machine),
+        turn_bands(),
         *([fuse_centring()] if machine.backend.has_vector_floats else []),
         fuse_dense(),
         skip_zeros(),
         fuse_threshold(),
-        # The bound is made of floats, which HVX lacks.
-        *([skip_tiles()] if not machine.fixed_point and machine.float_lanes > 1 else []),
         *([guard_input()] if guard else []),
         # Fit the constants to the machine.
-        *([quantise()] if machine.fixed_point else []),
+        *([quantise(machine)] if machine.precision != "f32" else []),
         pack_weights(machine),
         # Make kernels.
         schedule_others(machine),

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from tvm import tirx
 
-from tvmseg.compiler.general.statements import (
+from tvmseg.compiler.statements import (
     Statements,
     element_type,
     lanes_of,

@@ -22,7 +22,7 @@ from tvmseg.compiler.general.stages import (
     substitute,
     volume,
 )
-from tvmseg.compiler.general.statements import index
+from tvmseg.compiler.statements import index
 
 DEEPEST = 24
 """How long a chain of stages one loop computes: each may keep a vector on the stack."""

@@ -11,7 +11,7 @@ from tvm import s_tir, tirx
 
 from tvmseg.compiler.general.inlining import Nest, nests, offset_of
 from tvmseg.compiler.general.stages import Opaque, Reduction, Stage, find, shape
-from tvmseg.compiler.general.statements import (
+from tvmseg.compiler.statements import (
     Statements,
     element_type,
     index,

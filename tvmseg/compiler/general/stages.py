@@ -10,7 +10,7 @@ import tvm
 import tvm_ffi
 from tvm import s_tir, tirx
 
-from tvmseg.compiler.general.statements import element_type, index
+from tvmseg.compiler.statements import element_type, index
 
 Box = tuple[range, ...]
 COMPARISONS = tirx.LT, tirx.LE, tirx.GT, tirx.GE, tirx.EQ, tirx.NE

@@ -9,7 +9,7 @@ from tvm import tirx
 
 from tvmseg.compiler.general.inlining import Access, Nest
 from tvmseg.compiler.general.stages import find, linear, substitute
-from tvmseg.compiler.general.statements import index
+from tvmseg.compiler.statements import index
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 
 CALL_COST = 16

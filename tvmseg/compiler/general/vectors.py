@@ -9,10 +9,11 @@ from tvm import tirx
 from tvmseg.compiler.general.functions import expand
 from tvmseg.compiler.general.inlining import Access, Nest
 from tvmseg.compiler.general.stages import BINARY, DIVISIONS, UNARY, find, substitute
-from tvmseg.compiler.general.statements import (
+from tvmseg.compiler.statements import (
     Statements,
     element_type,
     index,
+    joined,
     lanes_of,
     run,
     spread,
@@ -88,7 +89,7 @@ class Vectoriser:
         if step is not None:
             return load(run(start, lanes, step))
         places = [{**place, self.axis: place[self.axis] + lane} for lane in range(lanes)]
-        return _joined([load(self._offset(access, at)) for at in places])
+        return joined([load(self._offset(access, at)) for at in places])
 
     def _offset(self, access: Access, place: Place) -> tirx.Expr:
         """As it flattens buffers, TVM miscalculates quotients and remainders of an index that
@@ -130,8 +131,4 @@ class Vectoriser:
         if lanes == 1 or name in INSTRUCTIONS:
             return tvm.ir.Call(call.op, args, ret_ty=vector_type(element_type(call), lanes))
         each = [[tirx.Shuffle([spread(arg, lanes)], [n]) for arg in args] for n in range(lanes)]
-        return _joined([tvm.ir.Call(call.op, scalars, ret_ty=call.ty) for scalars in each])
-
-
-def _joined(scalars: list[tirx.Expr]) -> tirx.Expr:
-    return tirx.Shuffle(scalars, [*range(len(scalars))])
+        return joined([tvm.ir.Call(call.op, scalars, ret_ty=call.ty) for scalars in each])

@@ -1,111 +1,123 @@
-"""How a kernel gets from float32 tensors to what it multiplies, and back.
-
-Tensors between kernels are always float32. In fixed point a kernel scales its input by a power
-of two taken from the input's own peak. The conversions use only integer instructions, which are
-all that HVX has.
-"""
+"""How vectors are multiplied by scalar factors and added: in floats, fractions or dot products."""
 
 from dataclasses import dataclass
-from math import frexp
 
+import numpy as np
 from tvm import tirx
-from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.kernels.peak import MANTISSA_BITS, NOT_FINITE_EXPONENT
+from tvmseg.compiler.backends import Dot
+from tvmseg.compiler.kernels.builder import KernelBuilder, Pointer
+from tvmseg.compiler.statements import (
+    cast,
+    instruction,
+    spread,
+    vector_type,
+    view,
+)
 
-BIAS = 127
-IMPLIED_ONE = 1 << MANTISSA_BITS
-WIDE_BITS = MANTISSA_BITS + 1
-QUIET_NAN = 0x7FC00000
-INFINITY = NOT_FINITE_EXPONENT << MANTISSA_BITS
-INT32_MAX = 2**31 - 1
-# Scaling stops at peaks of 2**-95. Zero has an implied one like any other float here, and this
-# floor is what shifts it out.
-LOWEST_PEAK_EXPONENT = 32
-
-
-class Floats:
-    """float32 throughout."""
-
-    operand_type = "float32"
-
-    def widen(self, value: tirx.Expr) -> tirx.Expr:
-        """From a tensor's element to a value that can be folded."""
-        return value
-
-    def narrow(self, value: tirx.Expr) -> tirx.Expr:
-        """From a sum of widened values to an operand of the multiplies."""
-        return value
-
-    def to_float(self, total: tirx.Expr) -> tirx.Expr:
-        return total
-
-    def exceeds(self, total: tirx.Expr, threshold: float) -> tirx.Expr:
-        return total > tirx.const(threshold, "float32")
+ONE = 1 << 15
+"""As a fraction."""
 
 
 @dataclass(frozen=True)
-class FixedPoint(Floats):
-    """int16 operands of at most 2**data_bits each, and int32 sums."""
-
-    peak: tirx.Buffer
-    """Holds the biased exponent of the input's peak."""
-    data_bits: int
-    weight_exponent: int = 0
-
-    operand_type = "int16"
-
-    def widen(self, value: tirx.Expr) -> tirx.Expr:
-        bits = T.Bind(T.reinterpret("int32", value))
-        below_peak = self._peak_exponent - ((bits >> MANTISSA_BITS) & 0xFF)
-        magnitude = T.Bind(((bits & (IMPLIED_ONE - 1)) | IMPLIED_ONE) >> T.min(below_peak, 31))
-        return T.Select(bits < 0, -magnitude, magnitude)
-
-    def narrow(self, value: tirx.Expr) -> tirx.Expr:
-        dropped = WIDE_BITS - self.data_bits
-        return T.cast((value + (1 << (dropped - 1))) >> dropped, "int16")
-
-    def to_float(self, total: tirx.Expr) -> tirx.Expr:
-        total = T.Bind(total)
-        magnitude = T.Bind(T.max(total, -total))
-        zeros = T.Bind(_leading_zeros(magnitude | 1))
-        exponent = T.Bind(self._unit_exponent + (31 + BIAS) - zeros)
-        mantissa = ((magnitude << zeros) >> (31 - MANTISSA_BITS)) & (IMPLIED_ONE - 1)
-        bits = T.Select(
-            exponent < NOT_FINITE_EXPONENT, (exponent << MANTISSA_BITS) | mantissa, INFINITY
-        )
-        bits = T.Select(T.min(exponent, magnitude) > 0, bits, 0) | (total & ~INT32_MAX)
-        return T.reinterpret("float32", bits | self._nan_if_not_finite)
-
-    def exceeds(self, total: tirx.Expr, threshold: float) -> tirx.Expr:
-        fraction, exponent = frexp(threshold)
-        whole = int(fraction * 2**31)
-        shift = self._unit_exponent + 31 - exponent
-        out_of_reach = INT32_MAX * ((whole > 0) - (whole < 0))
-        in_units = tirx.const(whole, "int32") >> T.max(T.min(shift, 31), 0)
-        return total > T.Select(shift < 0, out_of_reach, in_units)
+class Floats:
+    code: KernelBuilder
+    lanes: int
+    dtype: str = "float32"
+    """Of the sums."""
 
     @property
-    def unit(self) -> tirx.Expr:
-        """What one unit of a sum stands for, as a float32; NaN if the input was not finite."""
-        bits = (self._unit_exponent + BIAS) << MANTISSA_BITS
-        return T.reinterpret("float32", bits | self._nan_if_not_finite)
+    def factor_size(self) -> int:
+        """How many elements of memory one factor takes."""
+        return 1
 
     @property
-    def _peak_exponent(self) -> tirx.Expr:
-        return T.max(self.peak[0], LOWEST_PEAK_EXPONENT)
+    def zero(self) -> tirx.Expr:
+        return spread(tirx.const(0, self.dtype), self.lanes)
+
+    def factors(self, name: str, values: np.ndarray) -> Pointer:
+        """A table of constant factors. Unless they are floats, none is above 1 in size."""
+        return self.code.constant(name, values.astype(np.float32))
+
+    def factor(self, table: Pointer, start: tirx.Expr | int, number: int = 0) -> tirx.Expr:
+        """Factor `start + number`, in every lane. Those with one `start` may share a load."""
+        size, machine = self.factor_size, self.code.machine
+        factor_bytes = size * np.dtype(table.dtype).itemsize
+        whole = table.dtype if size == 1 else f"int{8 * factor_bytes}"
+        copies = self.lanes if size == 1 else self.lanes * np.dtype(self.dtype).itemsize // 4
+        if machine.backend.multiplies_by_lane and copies > 1:
+            loaded = machine.target.vector_bytes // factor_bytes
+            first = start + number // loaded * loaded
+            several = view(whole, (table + first * size).load(loaded * size))
+            repeated = tirx.Shuffle([several], [number % loaded] * copies)
+        else:
+            repeated = spread(view(whole, (table + (start + number) * size).load(size)), copies)
+        return self.code.let(view(table.dtype, repeated))
+
+    def multiply(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        return self.code.let(self._product(value, factor))
+
+    def add(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr = None) -> tirx.Expr:
+        plain = factor is None
+        return self.code.let(total + value if plain else self._fused(total, value, factor, 1))
+
+    def subtract(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr = None) -> tirx.Expr:
+        plain = factor is None
+        return self.code.let(total - value if plain else self._fused(total, value, factor, -1))
+
+    def _product(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        return cast(self.dtype, value) * factor
+
+    def _fused(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int) -> tirx.Expr:
+        value = cast(self.dtype, value) if sign > 0 else -value
+        return instruction("fmuladd", vector_type(self.dtype, self.lanes), value, factor, total)
+
+
+@dataclass(frozen=True)
+class Fractions(Floats):
+    """int16 or int32 values. Factors have 16 bits, and each product is rounded to a value."""
 
     @property
-    def _unit_exponent(self) -> tirx.Expr:
-        return self._peak_exponent + (1 - BIAS - self.data_bits + self.weight_exponent)
+    def factor_size(self) -> int:
+        """Only a whole word is broadcast as it is loaded."""
+        is_doubled = self.dtype == "int16" and not self.code.machine.backend.multiplies_by_lane
+        return 1 + is_doubled
+
+    def factors(self, name: str, values: np.ndarray) -> Pointer:
+        fractions = np.clip(np.rint(values * ONE), 1 - ONE, ONE - 1).astype(self.dtype)
+        fractions <<= 8 * fractions.itemsize - 16
+        return self.code.constant(name, np.repeat(fractions, self.factor_size))
+
+    def _product(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        machine = self.code.machine
+        if (product := machine.backend.fraction(machine.features, value, factor)) is not None:
+            return product
+        if self.dtype == "int16":
+            return cast("int16", (cast("int32", value) * cast("int32", factor) + ONE // 2) >> 15)
+        high, low, factor = value >> 16, value & 0xFFFF, factor >> 16
+        return high * factor * 2 + ((low * factor + ONE // 2) >> 15)
+
+    def _fused(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int) -> tirx.Expr:
+        machine = self.code.machine
+        fused = machine.backend.add_fraction(machine.features, total, value, factor, sign)
+        if fused is not None:
+            return fused
+        product = self.multiply(value, factor)
+        return total + product if sign > 0 else total - product
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dots(Floats):
+    """int32 sums of 8-bit weights, a group of them in each lane."""
+
+    dot: Dot
 
     @property
-    def _nan_if_not_finite(self) -> tirx.Expr:
-        return T.Select(self.peak[0] == NOT_FINITE_EXPONENT, QUIET_NAN, 0)
+    def factor_size(self) -> int:
+        return self.dot.group
 
+    def _product(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        return self._fused(self.zero, value, factor, 1)
 
-def _leading_zeros(value: tirx.Expr) -> tirx.Expr:
-    """Of a positive int32. TVM does not vectorise its own `clz`."""
-    for shift in (1, 2, 4, 8, 16):
-        value = T.Bind(value | (value >> shift))
-    return 32 - T.popcount(value)
+    def _fused(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int) -> tirx.Expr:
+        return self.dot.multiply_add(total, value, factor)

@@ -1,110 +1,132 @@
-"""Collects a kernel's blocks together with the schedule of each, and applies those at the end."""
+"""Writes a kernel as TIR on explicit vectors, and collects its constants and scratch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
+import tvm
 from tvm import s_tir, tirx
-from tvm.script.ir_builder import IRBuilder
-from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.machine import power_of_two_within
-from tvmseg.compiler.ops import Op, Shape
+from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
+from tvmseg.compiler.memory import ALIGNMENT
+from tvmseg.compiler.ops import Op, dtype_of, shape_of
+from tvmseg.compiler.statements import Index, Statements, index, lanes_of, run, spread
 
-Schedule = Callable[[s_tir.Schedule, s_tir.schedule.SBlockRV], None]
-DETECT_READS_AND_WRITES = {"tirx.script_parsing_detect_access": 3}
+UNROLLED = 4
+"""Vectors in one round of a plain loop, so that in-order cores have work to overlap."""
+Reader = Callable[[Index, int], tirx.Expr]
+"""From a position and a number of lanes to the values there."""
 
 
 @dataclass(frozen=True)
 class Kernel:
     name: str
     function: tirx.PrimFunc
-    """Takes the data, then the constants, then the output, then its scratch."""
+    """Takes the data, then the constants, then the output, then its scratch; all are flat."""
     constants: tuple[np.ndarray, ...]
 
 
-class KernelBuilder:
-    """Write the body inside `with builder.body():`, then call `finish`."""
+@dataclass(frozen=True)
+class Pointer:
+    """`pointer + n` is n elements on."""
 
-    def __init__(self, name: str, op: Op, in_shape: Shape, *constants: np.ndarray) -> None:
-        self._name, self._op, self._in_shape, self._constants = name, op, in_shape, constants
-        self._builder = IRBuilder()
-        self._schedules: dict[str, Schedule] = {}
-        self._numbers = count()
+    code: Statements
+    buffer: tirx.Buffer
+    offset: Index = 0
 
-    @contextmanager
-    def body(self, out_shape: Shape | None = None) -> Iterator[list[tirx.Buffer]]:
-        """Yield the data, the constants and the output."""
-        with self._builder, T.prim_func(is_private=True, s_tir=True):
-            T.func_attr({"tirx.noalias": True, "tirx.is_scheduled": True})
-            yield [
-                T.arg("data", T.buffer(self._in_shape, "float32")),
-                *(T.arg("constant", T.buffer(c.shape, c.dtype.name)) for c in self._constants),
-                T.arg("out", T.buffer(out_shape or self._op.out_shape, self._op.out_dtype)),
-            ]
+    def __add__(self, elements: Index) -> "Pointer":
+        return replace(self, offset=self.offset + elements)
 
-    def scratch(self, name: str, shape: Shape, dtype: str, scope: str = "global") -> tirx.Buffer:
-        """Memory of the enclosing block: in the workspace or, if `local`, in registers."""
-        return IRBuilder.name(name, T.sblock_alloc_buffer(shape, dtype, scope=scope))
+    @property
+    def dtype(self) -> str:
+        return str(self.buffer.ty.dtype)
 
-    @contextmanager
-    def block(
-        self,
-        name: str,
-        spatial: Sequence[int] = (),
-        reduce: Sequence[int | tirx.Expr] = (),
-        schedule: Schedule | None = None,
-        *,
-        declares_accesses: bool = False,
-    ) -> Iterator[list[tirx.Var]]:
-        """A loop nest around one block; yields the block's axes."""
-        name = f"{name}_{next(self._numbers)}"
-        if schedule:
-            self._schedules[name] = schedule
-        extents = [*spatial, *reduce] or [1]
-        with T.grid(*extents) as grid, T.sblock(name):
-            if not declares_accesses:
-                T.sblock_attr(DETECT_READS_AND_WRITES)
-            loops = list(grid) if len(extents) > 1 else [grid]
-            axes = [
-                (T.axis.reduce if reduce and n >= len(spatial) else T.axis.spatial)(extent, loop)
-                for n, (extent, loop) in enumerate(zip(extents, loops, strict=True))
-            ]
-            yield axes
+    def load(self, lanes: int = 1) -> tirx.Expr:
+        return tirx.BufferLoad(self.buffer, [run(index(self.offset), lanes)])
+
+    def store(self, value: tirx.Expr) -> None:
+        places = run(index(self.offset), lanes_of(value))
+        self.code.add(tirx.BufferStore(self.buffer, value, [places]))
+
+    def prefetch(self) -> None:
+        """Into the second-level cache. An address beyond the tensor does no harm."""
+        arguments = [tirx.address_of(self.load()), *(tirx.const(n, "int32") for n in (0, 2, 1))]
+        call = tvm.ir.Call(tvm.ir.Op.get("tirx.prefetch"), arguments, ret_ty="int32")
+        self.code.add(tirx.Evaluate(call))
+
+
+class KernelBuilder(Statements):
+    """Write the body inside `with kernel.tasks():`, then call `finish`."""
+
+    def __init__(self, name: str, op: Op, machine: Machine, tasks: int = 1) -> None:
+        super().__init__()
+        self.machine, self._name, self._tasks = machine, name, tasks
+        self.data = self._argument("data", prod(shape_of(op.data)), dtype_of(op.data))
+        self.out = self._argument("out", prod(op.out_shape), op.out_dtype)
+        self._constants: list[tuple[Pointer, np.ndarray]] = []
+        self._scratch: list[Pointer] = []
+        self._task: Index = 0
 
     @contextmanager
-    def stage(
-        self, name: str, spatial: Sequence[int], schedule: Schedule
-    ) -> Iterator[list[tirx.Var]]:
-        """A block in a scope of its own, since TVM will not schedule beside a reused buffer."""
-        with self.block("scope"), self.block(name, spatial, schedule=schedule) as axes:
-            yield axes
+    def tasks(self) -> Iterator[None]:
+        """The body, which each task runs on a thread and with scratch of its own."""
+        with self.loop(self._tasks, tirx.ForKind.PARALLEL) as self._task:
+            yield
 
-    def finish(self) -> Kernel:
-        schedule = s_tir.Schedule(self._builder.get())
-        for name, apply in self._schedules.items():
-            apply(schedule, schedule.get_sblock(name))
-        return Kernel(self._name, _taking_scratch(schedule.mod["main"]), self._constants)
+    @contextmanager
+    def share(self, jobs: int) -> Iterator[tirx.Expr]:
+        """A loop over this task's share of the jobs."""
+        first, end = ((self._task + n) * jobs // self._tasks for n in (0, 1))
+        with self.loop(end - first if jobs % self._tasks else jobs // self._tasks) as number:
+            yield first + number
 
+    def constant(self, name: str, array: np.ndarray) -> Pointer:
+        """Padded so that a whole vector can be loaded at any element."""
+        flat = np.pad(array.ravel(), (0, self.machine.target.vector_bytes // array.itemsize))
+        self._constants.append((self._argument(name, flat.size, flat.dtype.name), flat))
+        return self._constants[-1][0]
 
-def _taking_scratch(function: tirx.PrimFunc) -> tirx.PrimFunc:
-    """Make the outermost scratch arguments, so that its memory is planned with the tensors'."""
-    root = function.body.block
-    body = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], root.name_hint, root.body))
-    attributes = function.without_attr("global_symbol").attrs
-    return tirx.PrimFunc([*function.params, *root.alloc_buffers], body, attrs=attributes)
+    def scratch(self, name: str, size: int, dtype: str) -> Pointer:
+        """The task's own. It is an argument, so that its memory is planned with the tensors'."""
+        size = round_up(max(size, 1), ALIGNMENT // np.dtype(dtype).itemsize)
+        self._scratch.append(self._argument(name, size * self._tasks, dtype))
+        return self._scratch[-1] + self._task * size
 
+    @contextmanager
+    def steps(self, extent: int, size: int) -> Iterator[tirx.Expr]:
+        """A loop over the starts of pieces of `size` that cover `extent`."""
+        with self.loop(pieces(extent, size)) as number:
+            yield overlapped(number, size, extent)
 
-def vectorised(lanes: int) -> Schedule:
-    """Vectorise a block's last loop, whose extent `lanes` divides."""
+    def copy(self, size: int, lanes: int, to: Pointer, value: Reader) -> None:
+        """to[n] = value(n, lanes), in vectors of at most `lanes`."""
+        lanes = power_of_two_within(min(size, lanes))
+        unrolled = min(UNROLLED, size // lanes)
+        with self.steps(size, lanes * unrolled) as start:
+            places = [start + n * lanes for n in range(unrolled)]
+            for place, vector in [(place, self.let(value(place, lanes))) for place in places]:
+                (to + place).store(vector)
 
-    def apply(schedule: s_tir.Schedule, block: s_tir.schedule.SBlockRV) -> None:
-        if lanes > 1:
-            schedule.vectorize(schedule.split(schedule.get_loops(block)[-1], [None, lanes])[1])
+    def clear(self, size: int, to: Pointer) -> None:
+        zero = tirx.const(0, to.dtype)
+        lanes = self.machine.target.vector_bytes // np.dtype(to.dtype).itemsize
+        self.copy(size, lanes, to, lambda _, lanes: spread(zero, lanes))
 
-    return apply
+    def finish(self, operands: str = "float32") -> Kernel:
+        """`operands` is the type that it multiplies."""
+        pointers = [self.data, *(each for each, _ in self._constants), self.out, *self._scratch]
+        body = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], "root", self.body()))
+        function = tirx.PrimFunc([pointer.buffer for pointer in pointers], body).with_attr(
+            {"s_tir": True, "tirx.noalias": True, "tirx.is_scheduled": True}
+            | {"tvmseg.operands": operands}
+            | ({"tvmseg.tasks": self._tasks} if self._tasks > 1 else {})
+        )
+        return Kernel(self._name, function, tuple(array for _, array in self._constants))
+
+    def _argument(self, name: str, size: int, dtype: str) -> Pointer:
+        return Pointer(self, tirx.decl_buffer((index(size),), dtype, name))
 
 
 def dividing(extent: int, lanes: int) -> int:
@@ -112,12 +134,7 @@ def dividing(extent: int, lanes: int) -> int:
     return min(extent & -extent, power_of_two_within(lanes))
 
 
-def consecutive(start: tirx.Expr, count: int) -> tirx.Expr:
-    """The index of `count` elements from `start`. TIR has no vector of one lane."""
-    return T.ramp(start, 1, count) if count > 1 else start
-
-
 def overlapped(number: tirx.Expr, size: int, extent: int) -> tirx.Expr:
     """Where piece `number` starts. The last one overlaps its neighbour instead of being short, so
     one loop body serves every extent; what is written twice is written the same."""
-    return number * size if extent % size == 0 else T.min(number * size, extent - size)
+    return number * size if extent % size == 0 else tirx.min(number * size, extent - size)

@@ -1,238 +1,192 @@
-"""A folded transform along one axis, a strip of columns at a time.
+"""A fast transform along one axis (see `factoring.py`), a strip of columns at a time.
 
-Forward, a strip is folded into scratch while it is read once, and each band is one small matrix
-product. The inverse goes through the bands backwards, and unfolds each product as it leaves the
-registers; the last one is thresholded there, if asked.
+    forward:  cells ─ butterflies ─▶ bands ─ products ─▶ parts ─ mix ─▶ frequencies
+
+The inverse takes the same steps backwards. The bands exist only for a block of orbits at a time,
+which stays in the first-level cache.
 """
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import accumulate
+from math import ceil, log2
 
 import numpy as np
 from tvm import tirx
-from tvm.tirx.script import builder as T
 
-from tvmseg.compiler.folding import Band, folded_order, split_bands
-from tvmseg.compiler.kernels.arithmetic import FixedPoint, Floats
-from tvmseg.compiler.kernels.bounded import BoundedProduct
-from tvmseg.compiler.kernels.builder import (
-    Kernel,
-    KernelBuilder,
-    Schedule,
-    dividing,
-    overlapped,
-    vectorised,
-)
-from tvmseg.compiler.kernels.peak import peak_exponent
-from tvmseg.compiler.kernels.tiles import (
-    Operand,
-    Product,
-    Store,
-    accumulator_type,
-    multiply,
-    plan_product,
-)
+from tvmseg.compiler.factoring import Factors, factorise, sparse_rows
+from tvmseg.compiler.kernels.arithmetic import Floats, Fractions
+from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, Pointer, dividing, overlapped
+from tvmseg.compiler.kernels.strips import MARGIN, FixedStrip, Strip
+from tvmseg.compiler.kernels.tiles import Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import Contract
-
-LINE_CELLS = 16
-"""In a cache line."""
-MAX_STRIP_VECTORS = 8
-MAX_STRIP_BYTES = 128 * 1024
-"""Keeps the workspace small where a single vector is already wider than the cache allows."""
+from tvmseg.compiler.statements import Index, index
 
 
-def _products(op: Contract, machine: Machine) -> list[tuple[Band, Product]]:
-    products: list[tuple[Band, Product]] = []
-    for band in split_bands(op.bands, op.cells):
-        rows, depth = (len(band.frequencies), band.cells)[:: -1 if op.inverse else 1]
-        makes_mask = op.threshold is not None and (not products or not op.inverse)
-        run = dividing(op.strip, max(machine.lanes, machine.backend.mask_run * makes_mask))
-        products.append((band, plan_product(rows, depth, op.strip, run, machine)))
-    return products
+def vector_lanes(op: Contract, machine: Machine) -> int:
+    return min(machine.lanes * (2 if op.bits == 16 else 1), power_of_two_within(op.inner))
 
 
-def _bounded(op: Contract, machine: Machine) -> BoundedProduct:
-    return BoundedProduct(pieces(op.cells, 2), op.bands[0], op.strip, op.tile_rows, machine)
-
-
-def _choose_strip(op: Contract, machine: Machine) -> int:
-    lanes = min(machine.lanes, power_of_two_within(op.inner))
-    affordable = max(MAX_STRIP_BYTES // (4 * op.cells), 4 * LINE_CELLS)
-    widest = min(op.inner, MAX_STRIP_VECTORS * max(lanes, 4), affordable)
-
-    def cost(strip: int) -> tuple[float, int]:
-        products = _products(replace(op, strip=strip), machine)
-        per_strip = sum(product.cost(machine) for _, product in products)
-        spills = op.cells * strip * op.matrix.itemsize > machine.target.l1_kib * 1024
-        # A narrow strip of a large tensor fetches the lines at its edges twice.
-        is_large = op.cells * op.inner * 4 > machine.target.l1_kib * 1024 * 8
-        traffic = (1.25 if spills else 1) * (1 + LINE_CELLS / 2 / strip if is_large else 1)
-        return pieces(op.inner, strip) * per_strip * traffic, -strip
-
-    return min(range(lanes, max(lanes, widest) + 1, lanes), key=cost)
-
-
-def pack_contract(op: Contract, machine: Machine) -> Contract:
-    op = replace(op, strip=_choose_strip(op, machine))
-    packed: list[np.ndarray] = []
-    for band, product in _products(op, machine):
-        part = op.matrix[band.frequencies, : band.cells]
-        if not op.inverse:
-            part = part[:, folded_order(band.cells, split_bands(op.bands, op.cells)[-1].cells)]
-            if 2 * band.cells == op.cells + 1 and len(op.bands) > 1:
-                part[:, -1] = part[:, -1] / 2  # The middle cell is added to itself.
-        packer = product if packed or not op.tile_rows else _bounded(op, machine)
-        packed.append(packer.pack(part.T if op.inverse else part))
-    # The first band goes last, since its length depends on whether it is bounded.
-    return replace(op, matrix=np.concatenate(packed[::-1]))
+def tile_contract(op: Contract, machine: Machine) -> Contract:
+    lanes = vector_lanes(op, machine)
+    key = "INV" if op.inverse else "FWD"
+    strip, block = map(int, os.environ.get(key + ("1" if op.inner >= 128 else "2"), "64,8").split(","))
+    strip = max(lanes, min(strip, op.inner // lanes * lanes))
+    steps = pieces(op.matrix.shape[1], 1 << op.levels)
+    return replace(op, strip=strip, block=max(n for n in range(1, block + 1) if steps % n == 0))
 
 
 def contract_kernel(op: Contract, machine: Machine) -> Kernel:
     name = ("inverse" if op.inverse else "forward") + ("" if op.threshold is None else "_threshold")
-    shifts = [] if op.shift is None else [op.shift]
-    kernel = KernelBuilder(name, op, op.in_shape, op.matrix, *shifts)
-    with kernel.body() as (data, matrix, *shift, out):
-
-        def read(*index: tirx.Expr) -> tirx.Expr:
-            if op.shift is None:
-                return data[index]
-            at = (i if n > 1 else 0 for i, n in zip(index, op.shift.shape, strict=True))
-            return data[index] + shift[0][tuple(at)]
-
-        arithmetic = Floats()
-        if machine.fixed_point:
-            peak = kernel.scratch("peak", (1,), "int32")
-            arithmetic = FixedPoint(peak, op.data_bits, op.matrix_exponent)
-        writer = _Writer(kernel, op, machine, arithmetic, read, matrix, out)
-        (writer.inverse if op.inverse else writer.forward)()
-    return kernel.finish()
+    strips = pieces(op.inner, op.strip)
+    jobs, tasks = op.outer * strips, 1
+    kernel, lanes = KernelBuilder(name, op, machine, tasks), vector_lanes(op, machine)
+    factors = factorise(op.matrix / np.float64(op.full or 1), op.levels, op.turns, op.inverse)
+    do = Fractions(kernel, lanes, f"int{op.bits}") if op.bits else Floats(kernel, lanes)
+    exponent = ceil(log2(factors.gain() * (1 + 1 / MARGIN) or 1)) if op.bits else 0
+    factors = replace(factors, weights=np.ldexp(factors.weights, -exponent))
+    with kernel.tasks(), kernel.share(jobs) as job:
+        if True:
+            place = op, do, job // strips, overlapped(job % strips, op.strip, op.inner)
+            writer = _Writer(op, do, factors, FixedStrip(*place, exponent) if op.bits else Strip(*place))
+            (writer.inverse if op.inverse else writer.forward)()
+    return kernel.finish("int16" if op.bits else "float32")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Writer:
-    kernel: KernelBuilder
     op: Contract
-    machine: Machine
-    arithmetic: Floats
-    read: Callable[..., tirx.Expr]
-    matrix: tirx.Buffer
-    out: tirx.Buffer
+    do: Floats
+    factors: Factors
+    strip: Strip
+
+    def __post_init__(self) -> None:
+        op, do, network = self.op, self.do, self.factors.network
+        self.code, self.network = do.code, network
+        self.twiddles = do.factors("twiddles", network.twiddles)
+        counts = [len(part) for part in self.factors.parts]
+        self.parts = do.code.scratch("parts", sum(counts) * op.strip, do.dtype)
+        self.first_parts = [0, *accumulate(counts)]
+        self.bands = [
+            do.code.scratch("band", op.block * len(band) * op.strip, do.dtype) if count else None
+            for band, count in zip(network.bands, counts, strict=True)
+        ]
 
     def forward(self) -> None:
-        op, kernel, arithmetic = self.op, self.kernel, self.arithmetic
-        bands = split_bands(op.bands, op.cells)
-        folded = [
-            kernel.scratch("folded", (band.cells, op.strip), arithmetic.operand_type)
-            for band in bands
-        ]
-
-        def fold(level: int, cell: tirx.Expr, row: tirx.Expr) -> tirx.Expr:
-            """The value of `cell` after `level` folds. The differences on the way are stored in
-            `folded_order`: writing each buffer front to back is faster than mirroring it."""
-            if level == 0:
-                return T.Bind(arithmetic.widen(self.read(outer, cell, left + column)))
-            near = fold(level - 1, cell, 2 * row)
-            far = fold(level - 1, bands[level - 1].last - cell, 2 * row + 1)
-            T.buffer_store(folded[level - 1], arithmetic.narrow(near - far), [row, column])
-            return T.Bind(near + far)
-
-        def operand(level: int, k: tirx.Expr, column: tirx.Expr) -> tirx.Expr:
-            return folded[level][k, column]
-
-        def store(band: Band, row: tirx.Expr, column: tirx.Expr, total: tirx.Expr) -> None:
-            self._store(total, outer, band.frequencies.start + row, left + column)
-
-        with self._strips() as (outer, left):
-            extents = bands[-1].cells, op.strip
-            with kernel.stage("fold", extents, self._elementwise) as (cell, column):
-                even = fold(len(bands) - 1, cell, cell)
-                T.buffer_store(folded[-1], arithmetic.narrow(even), [cell, column])
-            for level, band in enumerate(bands):
-                self._multiply(level, partial(operand, level), partial(store, band))
+        op, code, do, strip = self.op, self.code, self.do, self.strip
+        blocks = self.network.steps // op.block
+        if blocks > 1:
+            code.clear(self.first_parts[-1] * op.strip, self.parts)
+        with code.loop(blocks) as block:
+            for step, cells, twiddles in self._orbits(block):
+                with code.steps(op.strip, do.lanes) as column:
+                    values = [strip.read(cell, column) for cell in cells]
+                    if ahead := int(os.environ.get("PF", "0")) * (op.inner >= 128):
+                        for cell, sign in zip(cells, self._signs, strict=True):
+                            (strip.source(cell + sign * ahead, column)).prefetch()
+                    values = self.network.run(values, twiddles, do, transposed=False)
+                    for slot, place in self._places(step, column).items():
+                        place.store(values[slot])
+            for band, matrix, parts in self._products():
+                depth = op.block * matrix.shape[2]
+                table = do.factors("matrix", matrix.reshape(len(matrix), blocks, depth).swapaxes(0, 1))
+                table += block * (len(matrix) * depth * do.factor_size)
+                shape = len(matrix), depth, op.strip
+                multiply(do, Product(*shape, table, depth, self._rows(band), parts, op.strip, blocks > 1))
+        self._mix(self.factors.weights, self._rows(self.parts), strip.run, strip.write)
+        strip.check_bytes()
 
     def inverse(self) -> None:
-        op, kernel, arithmetic = self.op, self.kernel, self.arithmetic
-        bands = split_bands(op.bands, op.cells)
-        levels, shape = len(bands) - 1, (sum(op.bands), op.strip)
-        spectrum = kernel.scratch("spectrum", shape, arithmetic.operand_type)
-        even = [
-            kernel.scratch("even", (band.cells, op.strip), accumulator_type(self.machine))
-            for band in bands[:-1]
-        ]
+        op, code, do, strip = self.op, self.code, self.do, self.strip
 
-        def operand(band: Band, k: tirx.Expr, column: tirx.Expr) -> tirx.Expr:
-            return spectrum[band.frequencies.start + k, column]
+        def store(part: Index, column: Index, vectors: list[tirx.Expr]) -> None:
+            (self.parts + part * op.strip + column).store(*vectors)
 
-        def store(level: int, cell: tirx.Expr, column: tirx.Expr, total: tirx.Expr) -> None:
-            if level:
-                T.buffer_store(even[level - 1], total, [cell, column])
-            else:
-                self._store(total, outer, cell, left + column)
-
-        def unfold(level: int, cell: tirx.Expr, column: tirx.Expr, odd: tirx.Expr) -> None:
-            mirror = bands[level].last - cell
-            store(level, cell, column, even[level][cell, column] + odd)
-            store(level, mirror, column, even[level][cell, column] - odd)
-
-        bounded = _bounded(op, self.machine) if op.tile_rows else None
-        if bounded:
-            scratch = bounded.scratch(kernel)
-            clearing = vectorised(dividing(op.inner, self.machine.target.vector_bytes))
-            with kernel.stage("clear", op.out_shape, clearing) as index:
-                T.buffer_store(self.out, tirx.const(False, "bool"), index)
-
-        with self._strips() as (outer, left):
-            with kernel.stage("load", shape, self._elementwise) as (k, column):
-                value = arithmetic.widen(self.read(outer, k, left + column))
-                T.buffer_store(spectrum, arithmetic.narrow(value), [k, column])
-            for level, band in reversed(list(enumerate(bands))):
-                read, finish = (
-                    partial(operand, band),
-                    partial(store if level == levels else unfold, level),
-                )
-                if bounded and level == 0 and op.threshold is not None:
-                    bounded.write(
-                        kernel, scratch, self._factor(0), read, finish, even[0], op.threshold
-                    )
-                else:
-                    self._multiply(level, read, finish)
-
-    @contextmanager
-    def _strips(self) -> Iterator[tuple[tirx.Expr, tirx.Expr]]:
-        """Loop over the strips; yields the outer index and the strip's first column."""
-        op = self.op
-        with self.kernel.block("outer", (op.outer,)) as (outer,):
-            if isinstance(self.arithmetic, FixedPoint):
-                peak_exponent(
-                    self.kernel,
-                    self.machine,
-                    op.in_shape[1],
-                    op.inner,
-                    partial(self.read, outer),
-                    self.arithmetic.peak,
-                )
-            with self.kernel.block("strip", (pieces(op.inner, op.strip),)) as (strip,):
-                yield outer, overlapped(strip, op.strip, op.inner)
+        self._mix(self.factors.weights.T, strip.read, do.lanes, store)
+        with code.loop(self.network.steps // op.block) as block:
+            for band, matrix, parts in self._products():
+                depth, rows = len(matrix), op.block * matrix.shape[2]
+                table = do.factors("matrix", matrix.transpose(1, 2, 0))
+                table += block * (rows * depth * do.factor_size)
+                shape = rows, depth, op.strip
+                multiply(do, Product(*shape, table, depth, self._rows(parts), band, op.strip))
+            for step, cells, twiddles in self._orbits(block):
+                with code.steps(op.strip, strip.run) as column:
+                    runs = []
+                    for lane in range(0, strip.run, do.lanes):
+                        values = [do.zero] * len(cells)
+                        for slot, place in self._places(step, column + lane).items():
+                            values[slot] = code.let(place.load(do.lanes))
+                        runs.append(self.network.run(values, twiddles, do, transposed=True))
+                    for cell, *vectors in zip(cells, *runs, strict=True):
+                        strip.write(cell, column, vectors)
+        strip.check_bytes()
 
     @property
-    def _elementwise(self) -> Schedule:
-        return vectorised(dividing(self.op.strip, self.machine.lanes))
+    def _signs(self) -> list[int]:
+        return [1 if cells[-1] > cells[0] else -1 for cells in self.network.cells]
 
-    def _multiply(self, level: int, operand: Operand, store: Store) -> None:
-        _, product = _products(self.op, self.machine)[level]
-        multiply(self.kernel, self.machine, product, self._factor(level), operand, store)
+    def _orbits(
+        self, block: tirx.Expr
+    ) -> Iterator[tuple[tirx.Expr, list[tirx.Expr], Callable[[int], tirx.Expr]]]:
+        """A loop over a block: each orbit's number within it, its cells and its twiddles."""
+        count = self.network.twiddles.shape[1]
+        with self.code.loop(self.op.block) as step:
+            orbit = block * self.op.block + step
+            twiddles = [self.do.factor(self.twiddles, orbit * count, n) for n in range(count)]
+            starts = self.network.cells[:, 0].tolist()
+            cells = [start + sign * orbit for start, sign in zip(starts, self._signs, strict=True)]
+            yield step, cells, twiddles.__getitem__
 
-    def _factor(self, level: int) -> Callable[[tirx.Expr], tirx.Expr]:
-        later = split_bands(self.op.bands, self.op.cells)[level + 1 :]
-        start = sum(band.multiplies for band in later)
-        return lambda packed: self.matrix[start + packed]
+    def _places(self, step: Index, column: Index) -> dict[int, Pointer]:
+        """Of the slots whose band has any part."""
+        return {
+            slot: memory + (step * len(band) + number) * self.op.strip + column
+            for band, memory in zip(self.network.bands, self.bands, strict=True)
+            for number, slot in enumerate(band)
+            if memory
+        }
 
-    def _store(self, total: tirx.Expr, *index: tirx.Expr) -> None:
-        threshold = self.op.threshold
-        if threshold is None:
-            T.buffer_store(self.out, self.arithmetic.to_float(total), list(index))
-        else:
-            T.buffer_store(self.out, self.arithmetic.exceeds(total, threshold), list(index))
+    def _products(self) -> Iterator[tuple[Pointer, np.ndarray, Pointer]]:
+        """Each band's values, its matrix and its parts."""
+        for band, matrix, first in zip(self.bands, self.factors.parts, self.first_parts, strict=False):
+            if band:
+                yield band, matrix, self.parts + first * self.op.strip
+
+    def _rows(self, memory: Pointer) -> Callable[[Index, Index], tirx.Expr]:
+        return lambda row, column: (memory + row * self.op.strip + column).load(self.do.lanes)
+
+    def _mix(
+        self,
+        matrix: np.ndarray,
+        read: Callable[[Index, Index], tirx.Expr],
+        run: int,
+        write: Callable[[Index, Index, list[tirx.Expr]], None],
+    ) -> None:
+        """Multiply by a sparse matrix."""
+        code, do, (sources, weights) = self.code, self.do, sparse_rows(matrix)
+        terms = sources.shape[1]
+        rows, factors = code.constant("sources", sources.astype(np.int32)), do.factors("mix", weights)
+        with code.loop(len(matrix)) as row:
+            pairs = [
+                (index(code.let((rows + row * terms + n).load())), do.factor(factors, row * terms, n))
+                for n in range(terms)
+            ]
+
+            def mixed(column: Index) -> tirx.Expr:
+                (source, weight), *others = pairs
+                total = do.multiply(read(source, column), weight)
+                for source, weight in others:
+                    total = do.add(total, read(source, column), weight)
+                return total
+
+            size = run * dividing(self.op.strip // run, UNROLLED if run == do.lanes else 1)
+            with code.steps(self.op.strip, size) as left:
+                runs = {
+                    start: [mixed(left + start + lane) for lane in range(0, run, do.lanes)]
+                    for start in range(0, size, run)
+                }
+                for start, vectors in runs.items():
+                    write(row, left + start, vectors)

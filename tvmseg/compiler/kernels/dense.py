@@ -1,111 +1,168 @@
-"""A dense layer on one vector, which is bound by the reading of its weights.
+"""A dense layer. On one vector it is bound by reading its weights, and on a batch by multiplies.
 
-The inputs that count are listed first. Their rows of weights are then read whole, several at a
-time, so that skipping a row skips whole cache lines and the processor sees a few long streams.
+For one vector, the groups of inputs that count are listed first. Their rows of weights are then
+read whole, several at a time, so that skipping a row skips whole cache lines and the processor
+sees a few long streams. For a batch, the weights lie in narrow panels, each of which serves every
+item from the cache.
 """
 
-from dataclasses import replace
-from math import prod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
-from tvm import s_tir, tirx
-from tvm.tirx.script import builder as T
+from tvm import tirx
 
-from tvmseg.compiler.kernels.arithmetic import FixedPoint
-from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, dividing, vectorised
-from tvmseg.compiler.kernels.peak import peak_exponent
-from tvmseg.compiler.kernels.tiles import accumulator_type, multiply_add, vectorise_sum
+from tvmseg.compiler.backends import Dot
+from tvmseg.compiler.kernels.arithmetic import Dots, Floats
+from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, dividing, overlapped
+from tvmseg.compiler.kernels.layer_inputs import LayerInputs
+from tvmseg.compiler.kernels.tiles import Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, round_up
-from tvmseg.compiler.ops import Dense, shape_of
+from tvmseg.compiler.ops import Dense
+from tvmseg.compiler.statements import Index, cast, index, spread
 
 STREAMS = 8
 """How many rows of weights are read side by side."""
+MOST_VECTORS = 4
+MOST_ITEMS = 24
+"""Of a batch at a time, so that their inputs stay in the cache."""
+LEAST_TASK_BYTES = 64 * 1024
+"""Fewer weights are read sooner than another thread would start."""
 
 
-def _columns(op: Dense, machine: Machine) -> int:
-    """How many outputs one pass over the streams adds to: whole vectors of each row."""
-    lanes = machine.target.vector_bytes // op.weight.itemsize
-    vectors = pieces(len(op.bias), lanes)
-    # Padding a narrow layer to four vectors would add much to the weights that are read.
-    return lanes * (1 if machine.fixed_point else 4 if vectors > 16 else dividing(vectors, 4))
+def _dot(op: Dense, machine: Machine) -> Dot | None:
+    is_integer = op.weight.dtype == np.int8
+    return machine.backend.dot(machine.features, machine.target.vector_bytes) if is_integer else None
+
+
+def _tasks(op: Dense, machine: Machine) -> int:
+    return max(1, min(machine.threads, op.weight.nbytes // LEAST_TASK_BYTES))
 
 
 def pack_dense(op: Dense, machine: Machine) -> Dense:
-    inputs, outputs = op.weight.shape
-    padding = round_up(inputs, STREAMS) - inputs, round_up(outputs, _columns(op, machine)) - outputs
-    return replace(op, weight=np.pad(op.weight, [(0, after) for after in padding]))
+    """The weights become [panels, groups of inputs, a panel's outputs, a group's inputs]."""
+    (inputs, outputs), dot = op.weight.shape, _dot(op, machine)
+    lanes, group = (dot.lanes, dot.group) if dot else (machine.float_lanes, 1)
+    if len(op.index) > 1:
+        vectors = min(pieces(outputs, lanes), machine.target.vector_registers // 8)
+    else:
+        vectors = pieces(pieces(outputs, _tasks(op, machine)), lanes)
+        # Padding a narrow layer would add much to the weights that are read.
+        vectors = round_up(vectors, MOST_VECTORS if vectors > 16 else 1)
+    width = vectors * lanes
+    # The list of groups is filled up with one of zeros.
+    groups = round_up(pieces(inputs, group) + op.skip_zeros, STREAMS)
+    padded = np.pad(op.weight, [(0, groups * group - inputs), (0, max(width - outputs, 0))])
+    starts = np.minimum(np.arange(0, outputs, width), max(outputs - width, 0))
+    panels = [padded[:, start : start + width].reshape(groups, group, width) for start in starts]
+    return replace(op, weight=np.ascontiguousarray(np.swapaxes(panels, 2, 3)))
 
 
 def dense_kernel(op: Dense, machine: Machine) -> Kernel:
-    batch, inputs = op.index.shape
-    padded_inputs, padded_outputs = op.weight.shape
-    outputs, columns = len(op.bias), _columns(op, machine)
-    steps = [step for step in (op.input_steps, op.output_steps) if step is not None]
+    items, panels = len(op.index), len(op.weight)
+    op = replace(op, skip_zeros=op.skip_zeros and items == 1)
     name = "dense" + "_sparse" * op.skip_zeros + "_relu" * op.relu
-    constants = op.index, op.weight, op.bias, *steps
-    kernel = KernelBuilder(name, op, (prod(shape_of(op.data)),), *constants)
+    kernel = KernelBuilder(name, op, machine, min(panels, _tasks(op, machine)))
+    dot = _dot(op, machine)
+    do = Dots(kernel, dot.lanes, "int32", dot=dot) if dot else Floats(kernel, machine.float_lanes)
+    with kernel.tasks():
+        block = pieces(items, pieces(items, MOST_ITEMS))
+        writer = _Writer(op, do, LayerInputs(op, kernel, dot, block), block)
+        with kernel.steps(items, block) as first:
+            with kernel.loop(block) as item:
+                writer.inputs.prepare(first + item, item)
+            with kernel.share(panels) as panel:
+                (writer.stream if items == 1 else writer.tile)(panel)
+                with kernel.loop(block) as item:
+                    writer.finish(panel, first + item, item)
+    return kernel.finish("int8" if dot else "float32")
 
-    def stream(schedule: s_tir.Schedule, block: s_tir.schedule.SBlockRV) -> None:
-        output, group, row = schedule.get_loops(block)
-        tile, column = schedule.split(output, [None, columns])
-        schedule.reorder(group, tile, row, column)
-        schedule.unroll(row)
-        vectorise_sum(schedule, block, group, machine, op.weight.dtype.name)
 
-    with kernel.body() as (data, index, weight, bias, *step_buffers, out):
-        values = kernel.scratch("values", (padded_inputs + STREAMS,), "float32")
-        rows = kernel.scratch("rows", (padded_inputs + STREAMS,), "int32")
-        listed = kernel.scratch("listed", (1,), "int32")
-        count = kernel.scratch("count", (1,), "int32")
-        totals = kernel.scratch("totals", (padded_outputs,), accumulator_type(machine))
-        factors, fixed = values, None
-        if machine.fixed_point:
-            factors = kernel.scratch("factors", (padded_inputs,), "int16")
-            fixed = FixedPoint(kernel.scratch("peak", (1,), "int32"), op.data_bits)
+@dataclass
+class _Writer:
+    op: Dense
+    do: Floats
+    inputs: LayerInputs
+    items: int
 
-        with kernel.block("batch", (batch,)) as (item,):
-            with kernel.block("list_inputs"):
-                T.buffer_store(listed, 0, [0])
-                with T.serial(inputs) as row:
-                    value = data[index[item, row]]
-                    value = T.Bind(value * step_buffers[0][row] if fixed else value)
-                    # No branch: a zero is written too, and the next input overwrites it.
-                    T.buffer_store(values, value, [listed[0]])
-                    T.buffer_store(rows, row, [listed[0]])
-                    counts = T.cast((T.reinterpret("int32", value) << 1) != 0, "int32")
-                    T.buffer_store(listed, listed[0] + (counts if op.skip_zeros else 1), [0])
-                with T.serial(listed[0], padded_inputs if fixed else listed[0] + STREAMS) as rest:
-                    T.buffer_store(values, tirx.const(0, "float32"), [rest])
-                    T.buffer_store(rows, 0, [rest])
-                T.buffer_store(count, T.max((listed[0] + STREAMS - 1) // STREAMS, 1), [0])
+    def __post_init__(self) -> None:
+        op, code = self.op, self.do.code
+        self.code, (_, self.groups, self.width, self.group) = code, op.weight.shape
+        self.weights = code.constant("weights", op.weight)
+        self.totals = code.scratch("totals", self.items * self.inputs.digits * self.width, self.do.dtype)
 
-            if fixed:
-                read = lambda _, position: values[position]  # noqa: E731
-                peak_exponent(kernel, machine, 1, padded_inputs, read, fixed.peak)
-                elementwise = vectorised(dividing(padded_inputs, machine.lanes))
-                with kernel.stage("scale", (padded_inputs,), elementwise) as (n,):
-                    T.buffer_store(factors, fixed.narrow(fixed.widen(values[n])), [n])
+    def stream(self, panel: Index) -> None:
+        code, do, digits = self.code, self.do, range(self.inputs.digits)
+        code.clear(len(digits) * self.width, self.totals)
+        vectors = dividing(self.width // do.lanes, MOST_VECTORS)
+        with self._rounds() as places:
+            factors = [
+                [do.factor(self.inputs.row(digit), *place) for digit in digits] for place in places
+            ]
+            with code.steps(self.width, vectors * do.lanes) as left:
+                columns = [left + n * do.lanes for n in range(vectors)]
+                sums = [[self.totals + d * self.width + column for d in digits] for column in columns]
+                totals = [[code.let(each.load(do.lanes)) for each in both] for both in sums]
+                for place, its_factors in zip(places, factors, strict=True):
+                    for column, both in zip(columns, totals, strict=True):
+                        weights = code.let(self._weights(panel, sum(place), column))
+                        both[:] = [do.add(t, weights, f) for t, f in zip(both, its_factors, strict=True)]
+                for pointer, total in zip(sum(sums, []), sum(totals, []), strict=True):
+                    pointer.store(total)
 
-            groups = count[0] if op.skip_zeros else padded_inputs // STREAMS
-            with (
-                kernel.block("scope"),
-                kernel.block(
-                    "multiply", (padded_outputs,), (groups, STREAMS), stream, declares_accesses=True
-                ) as axes,
-            ):
-                column, n = axes[0], axes[1] * STREAMS + axes[2]
-                row = rows[n] if op.skip_zeros else n
-                # A tensor intrinsic matches only a block that reads nothing but its operands.
-                T.reads(factors[n], weight[row, column])
-                T.writes(totals[column])
-                multiply_add(totals, [column], factors[n], weight[row, column])
+    def tile(self, panel: Index) -> None:
+        product = Product(
+            *(self.items * self.inputs.digits, self.groups, self.width),
+            *(self.inputs.row(0), self.inputs.stride // self.group),
+            lambda group, column: self._weights(panel, group, column),
+            *(self.totals, self.width),
+        )
+        multiply(self.do, product)
 
-            elementwise = vectorised(dividing(outputs, machine.float_lanes))
-            with kernel.stage("finish", (outputs,), elementwise) as (column,):
-                value = totals[column]
-                if fixed:
-                    value = T.cast(value, "float32") * step_buffers[1][column] * fixed.unit
-                value += bias[column]
-                zero = tirx.const(0, "float32")
-                T.buffer_store(out, T.max(value, zero) if op.relu else value, [item, column])
-    return kernel.finish()
+    def finish(self, panel: Index, item: Index, place: Index) -> None:
+        """Write the outputs of `item`, which has this `place` in its block."""
+        op, code, outputs = self.op, self.code, len(self.op.bias)
+        left = overlapped(index(panel), self.width, outputs) if outputs > self.width else 0
+        bias, totals = code.constant("bias", op.bias), self.totals + place * self.inputs.digits * self.width
+        steps = None if op.output_steps is None else code.constant("output_steps", op.output_steps)
+        unit = self.inputs.unit(place)
+
+        def output(column: Index, lanes: int) -> tirx.Expr:
+            digits = ((totals + n * self.width + column).load(lanes) for n in range(self.inputs.digits))
+            value = cast("float32", reduce(lambda high, low: high * 256 + low, digits))
+            if unit is not None:
+                value = code.let(value * spread(unit, lanes))
+            if steps:
+                value *= (steps + left + column).load(lanes)
+            value += (bias + left + column).load(lanes)
+            return tirx.max(value, spread(tirx.const(0, "float32"), lanes)) if op.relu else value
+
+        out = code.out + item * outputs + left
+        code.copy(min(self.width, outputs), code.machine.float_lanes, out, output)
+
+    def _weights(self, panel: Index, group: Index, column: Index) -> tirx.Expr:
+        start = ((panel * self.groups + group) * self.width + column) * self.group
+        return (self.weights + start).load(self.do.lanes * self.group)
+
+    @contextmanager
+    def _rounds(self) -> Iterator[list[tuple[Index, int]]]:
+        """A loop over the groups that count; yields STREAMS of them, each as a sum."""
+        code = self.code
+        if not self.op.skip_zeros:
+            with code.steps(self.groups, STREAMS) as start:
+                yield [(start, n) for n in range(STREAMS)]
+            return
+        listed, count = code.scratch("listed", self.groups + STREAMS, "int32"), code.variable(index(0))
+        with code.steps(self.groups, STREAMS) as start:
+            flags = [code.let(cast("int64", self.inputs.counts(start + n))) for n in range(STREAMS)]
+            for n, flag in enumerate(flags):
+                # No branch: every group is written, and the next overwrites one of zeros.
+                (listed + count).store(cast("int32", index(start + n)))
+                code.assign(count, count + flag)
+        for n in range(STREAMS):
+            (listed + count + n).store(tirx.const(self.groups - 1, "int32"))
+        with code.loop(code.let((count + (STREAMS - 1)) // STREAMS)) as number:
+            groups = (code.let((listed + number * STREAMS + n).load()) for n in range(STREAMS))
+            yield [(index(group), 0) for group in groups]

@@ -1,60 +1,47 @@
-"""The largest magnitude in a float tensor, found with integer instructions alone."""
+"""The largest value in a tensor, found with integer instructions alone."""
 
 from collections.abc import Callable
+from functools import reduce
 from math import prod
 
-from tvm import s_tir, tirx
-from tvm.tirx.script import builder as T
+from tvm import tirx
 
-from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, overlapped
-from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
+from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, Pointer, Reader
+from tvmseg.compiler.kernels.scaling import INFINITY, magnitude_bits
+from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import NotFinite, shape_of
-
-MANTISSA_BITS = 23
-NOT_FINITE_EXPONENT = 255
-VECTORS_AT_A_TIME = 4
+from tvmseg.compiler.statements import Index, cast
 
 
-def peak_exponent(
-    kernel: KernelBuilder,
-    machine: Machine,
-    lines: int,
-    length: int,
-    read: Callable[[tirx.Expr, tirx.Expr], tirx.Expr],
-    result: tirx.Buffer,
-) -> None:
-    """Store in result[0] the largest biased exponent of read(line, position).
+def lane_peaks(code: KernelBuilder, count: int, read: Callable[[Index], tirx.Expr]) -> tirx.Expr:
+    """The largest of read(0) to read(count - 1), in each lane."""
+    peak, unrolled = code.variable(read(0)), min(count, 2 * UNROLLED)
+    with code.steps(count, unrolled) as start:
+        code.assign(peak, reduce(tirx.max, (code.let(read(start + n)) for n in range(unrolled)), peak))
+    return peak
 
-    Magnitudes order as their bits do, and NaN and infinity come out on top.
-    """
-    width = min(power_of_two_within(length), VECTORS_AT_A_TIME * machine.word_lanes)
 
-    def vectorise(schedule: s_tir.Schedule, block: s_tir.schedule.SBlockRV) -> None:
-        lane, line, piece = schedule.get_loops(block)
-        schedule.reorder(line, piece, lane)
-        schedule.vectorize(lane)
-        schedule.decompose_reduction(block, line)
+def peak(code: KernelBuilder, size: int, lanes: int, read: Reader) -> tirx.Expr:
+    """The largest of `size` values, as a scalar."""
+    lanes = power_of_two_within(min(size, lanes))
+    peaks = lane_peaks(code, size // lanes, lambda n: read(n * lanes, lanes))
+    if size % lanes:
+        peaks = code.let(tirx.max(peaks, read(size - lanes, lanes)))
+    # Rotations keep the vector whole, which HVX needs.
+    for distance in (1 << n for n in range(lanes.bit_length() - 1)):
+        rotated = tirx.Shuffle([peaks], [(lane + distance) % lanes for lane in range(lanes)])
+        peaks = code.let(tirx.max(peaks, rotated))
+    return code.let(tirx.Shuffle([peaks], [0])) if lanes > 1 else peaks
 
-    with kernel.block("scope"):
-        peaks = kernel.scratch("peaks", (width,), "int32", "local")
-        reduce = lines, pieces(length, width)
-        with kernel.block("peaks", (width,), reduce, vectorise) as (lane, line, piece):
-            with T.init():
-                T.buffer_store(peaks, 0, [lane])
-            bits = T.reinterpret("int32", read(line, overlapped(piece, width, length) + lane))
-            T.buffer_store(peaks, T.max(peaks[lane], bits & 0x7FFFFFFF), [lane])
-        with kernel.block("peak", (1,), (width,)) as (only, lane):
-            with T.init():
-                T.buffer_store(result, 0, [only])
-            T.buffer_store(result, T.max(result[only], peaks[lane] >> MANTISSA_BITS), [only])
+
+def largest_magnitude(code: KernelBuilder, size: int, floats: Pointer) -> tirx.Expr:
+    """As `magnitude_bits`."""
+    lanes = code.machine.word_lanes
+    return peak(code, size, lanes, lambda n, lanes: magnitude_bits((floats + n).load(lanes)))
 
 
 def not_finite_kernel(op: NotFinite, machine: Machine) -> Kernel:
-    size = prod(shape_of(op.data))
-    kernel = KernelBuilder("check_finite", op, (size,))
-    with kernel.body() as (data, out):
-        exponent = kernel.scratch("exponent", (1,), "int32")
-        peak_exponent(kernel, machine, 1, size, lambda _, position: data[position], exponent)
-        with kernel.block("report"):
-            T.buffer_store(out, T.cast(exponent[0] == NOT_FINITE_EXPONENT, "int32"), [0])
+    kernel = KernelBuilder("check_finite", op, machine)
+    largest = largest_magnitude(kernel, prod(shape_of(op.data)), kernel.data)
+    kernel.out.store(cast("int32", largest >= INFINITY))
     return kernel.finish()

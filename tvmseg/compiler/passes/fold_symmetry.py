@@ -13,13 +13,12 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.folding import MOST_ROUNDING, rounding_of
 from tvmseg.compiler.ops import Select, Transform, positions
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 # A fourth level would save 1% of the multiplies and need 16 live vectors.
 MAX_LEVELS = 3
-EPSILON = np.finfo(np.float32).eps
-MOST_ROUNDING = 6e-5
 SMALL_LAYER = 4096
 """Below this many multiplies, the folds would cost a dense layer more than they save."""
 
@@ -76,10 +75,7 @@ def _bands(basis: np.ndarray) -> list[np.ndarray]:
     first = np.abs(basis[0])
     if np.abs(first - first[::-1]).max() > MOST_ROUNDING * first.max():
         return [np.arange(len(basis))]  # The quick way out, for a large dense layer.
-    # A wave that was computed in float32 has the rounding of its phase too: π for each crossing.
-    crossings = np.count_nonzero(np.diff(np.signbit(basis)), axis=1, keepdims=True)
-    rounding = np.minimum(2 * EPSILON * (1 + np.pi * crossings), MOST_ROUNDING)
-    tolerance = rounding * np.abs(basis).max(axis=1, keepdims=True)
+    tolerance = rounding_of(basis)
     bands: list[np.ndarray] = []
     rest, cells = np.arange(len(basis)), basis.shape[1]
     for _ in range(int(np.clip(np.log2(cells & -cells), 1, MAX_LEVELS))):

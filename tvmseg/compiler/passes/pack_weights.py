@@ -12,7 +12,7 @@ from functools import partial
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.kernels.contract import pack_contract
+from tvmseg.compiler.kernels.contract import tile_contract
 from tvmseg.compiler.kernels.dense import pack_dense
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import Contract, Dense
@@ -25,7 +25,7 @@ def pack_weights(machine: Machine) -> tvm.transform.Pass:
 
 def _pack(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None:
     if contract := Contract.match(call):
-        return graph.emit(pack_contract(contract, machine))
+        return graph.emit(tile_contract(contract, machine))
     if dense := Dense.match(call):
         return graph.emit(pack_dense(dense, machine))
     return None

@@ -1,88 +1,79 @@
-"""Turn the constants into integers: 8 bits for dense weights, 16 for bases and small layers.
+"""Round the dense weights to float16 or int8 and, for int8, choose the transforms' integers.
 
-    Dense(x, float weight)     ->  Dense(x, int8 weight, steps, data_bits)
-    Contract(x, float matrix)  ->  Contract(x, int16 matrix, exponent, data_bits)
+    Dense(x, float weight)  ->  Dense(x, int8 or float16 weight, steps, bits)
+    Contract(x)             ->  Contract(x, bits=16 or 32), or as it was
 
-There is no calibration. Each kernel scales its own input at run time to at most 2**data_bits,
-and the scales here are chosen so that the worst such input, every sign aligned with a row of
-weights, still fits a 32-bit accumulator. Nothing can saturate or wrap.
+There is no calibration (see `rounding.py`). Each kernel scales its own input at run time, so that
+the worst such input, every sign aligned with a row of weights, still fits its sums. Nothing can
+saturate or wrap.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from math import floor, log2
 
 import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import Contract, Dense
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
+from tvmseg.compiler.rounding import Moments, moments_after_relu, round_to_float16, round_to_int8
 
 OPERAND_BITS = 14
 """2**14 is the largest power of two in an int16."""
 ACCUMULATOR_LIMIT = 2**31 - 1
-INT8_LIMIT = 127
-SMALL_LAYER = 128 * 256
-"""A layer of at most this many weights keeps 12 bits, in 16. It is not bound by memory, and its
-short sums average away too little of the rounding."""
-SMALL_LAYER_LIMIT = 2047
+LEAST_COLUMNS = 64
+"""For fewer, the conversions cost as much as 16 bits save."""
+MOST_FREQUENCIES = 128
+"""The roundings of more terms would add up to as much as those of the weights."""
 
 
-def quantise() -> tvm.transform.Pass:
-    return rewrite_pass("Quantise", _quantise)
+def quantise(machine: Machine) -> tvm.transform.Pass:
+    return rewrite_pass("Quantise", _Quantiser(machine).rewrite)
 
 
-def _quantise(graph: Graph, call: relax.Call) -> relax.Expr | None:
-    if contract := Contract.match(call):
-        return graph.emit(_quantise_contract(contract))
-    if dense := Dense.match(call):
-        return graph.emit(_quantise_dense(dense))
-    return None
+@dataclass
+class _Quantiser:
+    machine: Machine
+    moments: dict[relax.Expr, Moments | None] = field(default_factory=dict)
+    """Of the outputs of the layers that end in a ReLU."""
 
+    def rewrite(self, graph: Graph, call: relax.Call) -> relax.Expr | None:
+        if dense := Dense.match(call):
+            return self._layer(graph, dense)
+        if (contract := Contract.match(call)) and self.machine.fixed_point:
+            return graph.emit(replace(contract, bits=self._bits(contract)))
+        return None
 
-def _quantise_contract(op: Contract) -> Contract:
-    summed = 0 if op.inverse else 1
-    terms = op.matrix.shape[summed]
-    # Each level of folding doubles the range of what is multiplied.
-    folded_bits = 0 if op.inverse else len(op.bands) - 1
-    data_bits = min(OPERAND_BITS - folded_bits, floor((31 - log2(terms)) / 2))
-    magnitudes = np.abs(op.matrix, dtype=np.float64)
-    if not magnitudes.any():
-        return replace(op, matrix=op.matrix.astype(np.int16), data_bits=data_bits)
-    # Rounding adds less than one unit to each term.
-    room = (ACCUMULATOR_LIMIT >> data_bits) - terms
-    scale = min(room / magnitudes.sum(axis=summed).max(), 2**OPERAND_BITS / magnitudes.max())
-    exponent = -floor(log2(scale))
-    matrix = np.rint(np.ldexp(op.matrix.astype(np.float64), -exponent)).astype(np.int16)
-    return replace(op, matrix=matrix, matrix_exponent=exponent, data_bits=data_bits)
+    def _bits(self, op: Contract) -> int:
+        """An inverse has short sums, which 16 bits hold. Those of a forward transform need 32, in
+        which floats are as fast as integers, and need no pass to find the input's peak."""
+        is_short = op.inverse and len(op.matrix) <= MOST_FREQUENCIES and not op.full
+        if is_short and op.inner >= LEAST_COLUMNS:
+            return 16
+        return 0 if self.machine.backend.has_vector_floats else 32
 
-
-def _quantise_dense(op: Dense) -> Dense:
-    is_small = op.weight.size <= SMALL_LAYER
-    limit, dtype = (SMALL_LAYER_LIMIT, np.int16) if is_small else (INT8_LIMIT, np.int8)
-    weight, input_steps, output_steps = _equalise(op.weight, limit)
-    integers = np.rint(weight).astype(dtype)
-    worst_sum = max(1, int(np.abs(integers).sum(axis=0, dtype=np.int64).max()))
-    return replace(
-        op,
-        weight=integers,
-        input_steps=input_steps,
-        output_steps=output_steps,
-        data_bits=min(OPERAND_BITS, floor(log2(ACCUMULATOR_LIMIT / worst_sum))),
-    )
-
-
-def _equalise(weight: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Scale the rows and columns so that each uses the whole range up to `limit`."""
-
-    def divide(values: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        return np.divide(values, steps, out=np.zeros_like(values), where=steps > 0)
-
-    # Measured against each output's own size, or the few large outputs would set every step.
-    output_sizes = np.sqrt(np.mean(np.square(weight, dtype=np.float64), axis=0))
-    if output_sizes.any():
-        output_sizes /= output_sizes.max()
-    input_steps = np.abs(divide(weight, output_sizes.astype(np.float32))).max(axis=1)
-    weight = divide(weight, input_steps[:, None])
-    output_steps = np.abs(weight).max(axis=0) / np.float32(limit)
-    return np.clip(divide(weight, output_steps), -limit, limit), input_steps, output_steps
+    def _layer(self, graph: Graph, op: Dense) -> relax.Expr:
+        if not self.machine.fixed_point:
+            rounded, bits, after = round_to_float16(op.weight), 0, None
+        else:
+            before = self.moments.get(graph.definition(op.data))
+            if before and not np.array_equal(op.index[0], np.arange(len(before.sizes))):
+                before = None
+            rounded = round_to_int8(op.weight, before)
+            worst_sum = max(1, int(np.abs(rounded.weight).sum(axis=0, dtype=np.int64).max()))
+            bits = min(OPERAND_BITS, floor(log2(ACCUMULATOR_LIMIT / worst_sum)))
+            after = moments_after_relu(op.weight, rounded, before) if op.relu else None
+        result = graph.emit(
+            replace(
+                op,
+                index=np.ascontiguousarray(op.index[:, rounded.rows]),
+                weight=rounded.weight,
+                input_steps=rounded.input_steps,
+                output_steps=rounded.output_steps,
+                bits=bits,
+            )
+        )
+        self.moments[graph.definition(result)] = after
+        return result

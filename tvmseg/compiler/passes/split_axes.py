@@ -15,6 +15,7 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.folding import band_multiplies
 from tvmseg.compiler.machine import Machine, round_up
 from tvmseg.compiler.ops import ZERO, Contract, Shape, Transform, Transpose, positions
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
@@ -81,10 +82,10 @@ def _contract(
         Contract(
             data=data,
             outer=outer,
-            cells=basis.shape[1],
             inner=inner,
             matrix=basis,
-            bands=bands,
+            levels=len(bands) - 1,
+            line_multiplies=band_multiplies(bands, basis.shape[1]),
             inverse=transform.inverse,
         )
     )

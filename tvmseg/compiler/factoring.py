@@ -1,0 +1,77 @@
+"""A basis as butterflies, one small matrix for each band, and a last mix of at most a few terms.
+
+    spectrum[k] = Σ weights[k, p] × (part p of its band · that band's values)
+
+The butterflies are only a guess. The matrices are solved for from the constant itself, so a basis
+that the guess does not suit just gets more parts, and a simpler network wins.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tvmseg.compiler.butterflies import Arrays, Network, network
+from tvmseg.compiler.folding import rounding_of
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    network: Network
+    parts: list[np.ndarray]
+    """For each band, [parts, steps, the band's slots], with a peak of 1 in each part."""
+    weights: np.ndarray
+    """[frequencies, parts of all bands], mostly zeros."""
+
+    @property
+    def multiplies(self) -> int:
+        parts = sum(part.size for part in self.parts)
+        return self.network.multiplies + parts + int(np.count_nonzero(self.weights))
+
+    def gain(self) -> float:
+        """The largest factor of any one input, in any value that the weights have entered."""
+        slots = [np.zeros(1)] * len(self.network.cells)
+        ends = np.cumsum([len(part) for part in self.parts])
+        weights = np.split(self.weights, ends[:-1], axis=1)
+        for band, weight, part in zip(self.network.bands, weights, self.parts, strict=True):
+            for number, slot in enumerate(band):
+                slots[slot] = weight @ part[:, :, number]
+        arrays = Arrays()
+        self.network.run(slots, lambda n: self.network.twiddles[:, n], arrays, True)
+        return max(arrays.largest, float(np.abs(self.weights).max(initial=0)))
+
+
+def factorise(basis: np.ndarray, levels: int, turns: bool, inverse: bool) -> Factors:
+    """`basis` is [frequencies, cells]."""
+    length, basis = basis.shape[1], basis.astype(np.float64)
+    net, tolerances = network(length, levels, turns), rounding_of(basis).ravel()
+    slots = len(net.cells)
+    units = list(np.broadcast_to(np.eye(slots)[:, :, None], (slots, slots, net.steps)))
+    matrices = np.array(net.run(units, lambda n: net.twiddles[:, n], Arrays(), False))
+    columns = basis[:, net.cells]
+    if not inverse:
+        columns /= np.bincount(net.cells.ravel())[net.cells]  # An odd line's middle is read twice.
+    solved = np.einsum("kcm,mcs->kms", columns, np.linalg.inv(matrices.transpose(2, 0, 1)))
+    shared = [_shared(solved[:, :, band], tolerances) for band in net.bands]
+    return Factors(net, [part for part, _ in shared], np.hstack([weight for _, weight in shared]))
+
+
+def _shared(rows: np.ndarray, tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct parts of a band, and each row's weights. Only neighbouring rows share one."""
+    parts: list[np.ndarray] = []
+    weights = np.zeros((len(rows), len(rows)))
+    flat = rows.reshape(len(rows), -1)
+    peaks = np.abs(flat).max(axis=1)
+    for k in np.flatnonzero(peaks > tolerances):
+        fit = parts[-1] @ flat[k] / (parts[-1] @ parts[-1]) if parts else 0
+        if not parts or np.abs(flat[k] - fit * parts[-1]).max() > 2 * tolerances[k]:
+            fit = peaks[k]
+            parts.append(flat[k] / fit)
+        weights[k, len(parts) - 1] = fit
+    return np.reshape(parts, (len(parts), *rows.shape[1:])), weights[:, : len(parts)]
+
+
+def sparse_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns and values of each row's terms, filled up with zeros to the longest row's."""
+    terms = max(1, int(np.count_nonzero(matrix, axis=1).max()))
+    columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :terms]
+    return columns, np.take_along_axis(matrix, columns, axis=1)
