@@ -13,6 +13,8 @@ import numpy as np
 
 from tvmseg.compiler.machine import pieces
 
+Kind = Literal["fold", "weigh", "turn"]
+
 
 class Operations(Protocol):
     """On NumPy's arrays for analysis, and on TIR's vectors in a kernel."""
@@ -29,7 +31,7 @@ class Butterfly:
     fold: a + b, a - b        weigh: a + tb, a - tb        turn: a + tb, b - ta
     """
 
-    kind: Literal["fold", "weigh", "turn"]
+    kind: Kind
     first: int
     second: int
     twiddle: int | None = None
@@ -60,7 +62,7 @@ class Network:
 
     @property
     def multiplies(self) -> int:
-        return 2 * self.twiddles.size
+        return 2 * self.steps * sum(each.kind != "fold" for each in self.butterflies)
 
     def run(self, values: list[Any], twiddles: Any, do: Operations, transposed: bool) -> list[Any]:
         """From cells to bands or, transposed, back. `twiddles(column)` gives one."""
@@ -85,8 +87,8 @@ def network(length: int, levels: int, turns: bool) -> Network:
 
     butterflies, twiddles, bands = [], [], [[0]]
 
-    def twiddled(kind: Literal["weigh", "turn"], first: int, second: int, t: np.ndarray) -> None:
-        butterflies.append(Butterfly(kind, first, second, len(twiddles)))
+    def twiddled(kind: Kind, firsts: list[int], apart: int, t: np.ndarray) -> None:
+        butterflies.extend(Butterfly(kind, slot, slot + apart, len(twiddles)) for slot in firsts)
         twiddles.append(t)
 
     for level in range(levels):
@@ -98,11 +100,10 @@ def network(length: int, levels: int, turns: bool) -> Network:
             continue
         angles = {s: (position(s, level + 1) + 0.5) * np.pi / (length >> level) for s in odd[::2]}
         for slot, angle in angles.items():
-            twiddled("turn", slot, slot + 2 * bit, np.tan(angle))
+            twiddled("turn", [slot], 2 * bit, np.tan(angle))
         if len(odd) == 4:
             near, far = map(np.cos, angles.values())
-            for slot in odd[:2]:
-                twiddled("weigh", slot, slot + 4 * bit, far / near)
+            twiddled("weigh", odd[:2], 4 * bit, far / near)
         bands += [[slot] for slot in odd]
     cells = np.stack([position(slot, 0) for slot in range(slots)])
     return Network(cells, butterflies, np.reshape(twiddles, (-1, steps)).T, bands)

@@ -78,7 +78,7 @@ def needs_of(machine: Machine) -> list[Need]:
     return [
         need
         for need in NEEDS.get(machine.target.architecture, ())
-        if need.feature in machine.features or need.flag in machine.target.cpu_flags
+        if need.feature in machine.backend.features or need.flag in machine.target.cpu_flags
     ]
 
 

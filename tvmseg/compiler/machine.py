@@ -37,12 +37,7 @@ class Machine:
 
     @cached_property
     def backend(self) -> Backend:
-        return load_backend(self.target.instruction_set)
-
-    @cached_property
-    def features(self) -> frozenset[str]:
-        """As LLVM names them, with those that the processor's name implies."""
-        return frozenset(tvm.target.codegen.llvm_get_cpu_features(self.tvm_target()))
+        return load_backend(self.target.instruction_set)(self.tvm_target, self.target.vector_bytes)
 
     @property
     def fixed_point(self) -> bool:

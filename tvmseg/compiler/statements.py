@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import tvm
 from tvm import tirx
@@ -10,8 +11,8 @@ from tvm import tirx
 Index = int | tirx.Expr
 
 
-def index(value: Index) -> tirx.Expr:
-    return value.astype("int64") if isinstance(value, tirx.Expr) else tirx.const(int(value), "int64")
+def index(value: Index, dtype: str = "int64") -> tirx.Expr:
+    return value.astype(dtype) if isinstance(value, tirx.Expr) else tirx.const(int(value), dtype)
 
 
 def lanes_of(value: tirx.Expr) -> int:
@@ -32,7 +33,7 @@ def spread(value: tirx.Expr, lanes: int) -> tirx.Expr:
 
 
 def run(start: tirx.Expr, lanes: int, stride: int = 1) -> tirx.Expr:
-    return tirx.Ramp(start, index(stride), lanes) if lanes > 1 else start
+    return tirx.Ramp(start, index(stride, element_type(start)), lanes) if lanes > 1 else start
 
 
 def cast(element: str, value: tirx.Expr) -> tirx.Expr:
@@ -69,7 +70,9 @@ def instruction(name: str, dtype: str, *operands: tirx.Expr) -> tirx.Expr:
 
 
 class Statements:
-    def __init__(self) -> None:
+    def __init__(self, index_type: str = "int64") -> None:
+        self.index = partial(index, dtype=index_type)
+        self._index_type = tvm.ir.PrimType(index_type)
         self._open: list[tirx.Stmt] = []
         self._kept: set[tirx.Expr] = set()
 
@@ -92,7 +95,7 @@ class Statements:
         """A register that `assign` can change."""
         lanes = lanes_of(value)
         register = self.allocate(lanes, element_type(value), "local")
-        variable = tirx.BufferLoad(register, [run(index(0), lanes)])
+        variable = tirx.BufferLoad(register, [run(self.index(0), lanes)])
         self.assign(variable, value)
         return variable
 
@@ -101,7 +104,7 @@ class Statements:
 
     def allocate(self, size: int, dtype: str, scope: str = "global") -> tirx.Buffer:
         """Memory in the workspace or, if `local`, in registers."""
-        buffer = tirx.decl_buffer((index(size),), dtype, "scratch", scope=scope)
+        buffer = tirx.decl_buffer((self.index(size),), dtype, "scratch", scope=scope)
         self.add(tirx.AllocBuffer(buffer))
         return buffer
 
@@ -110,12 +113,12 @@ class Statements:
         self, extent: Index, kind: tirx.ForKind = tirx.ForKind.SERIAL
     ) -> Iterator[tirx.Expr]:
         if isinstance(extent, int) and extent == 1:
-            yield index(0)
+            yield self.index(0)
             return
-        counter, around = tirx.Var("n", tvm.ir.PrimType("int64")), self._open
+        counter, around = tirx.Var("n", self._index_type), self._open
         self._open = []
         yield counter
-        around.append(tirx.For(counter, index(0), index(extent), kind, self.body()))
+        around.append(tirx.For(counter, self.index(0), self.index(extent), kind, self.body()))
         self._open = around
 
     def body(self) -> tirx.Stmt:

@@ -2,14 +2,20 @@
 
 import importlib
 import pkgutil
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
+import tvm
 from tvm import tirx
 
+from tvmseg.compiler.statements import cast, element_type, instruction, joined
 from tvmseg.errors import TvmsegError
 
-Features = frozenset[str]
+ONE = 1 << 15
+"""As a fraction."""
 
 
 @dataclass(frozen=True)
@@ -24,35 +30,65 @@ class Dot:
     """From the sums, the weights, and one group of factors repeated in every lane."""
 
 
-@dataclass(frozen=True)
-class Backend:
-    architectures: tuple[str, ...]
-    has_vector_floats: bool
-    multiplies_by_lane: bool
+@dataclass
+class Backend(ABC):
+    """The methods say what each operation means. An instruction set overrides those for which
+    LLVM would not find its instructions."""
+
+    tvm_target: Callable[[], tvm.target.Target]
+    vector_bytes: int
+
+    architectures: ClassVar[tuple[str, ...]]
+    has_vector_floats: ClassVar[bool] = True
+    multiplies_by_lane: ClassVar[bool] = False
     """Whether a multiply takes its factor from any lane, so that one load brings several."""
-    multiplies_in_flight: int
+    multiplies_in_flight: ClassVar[int]
     """How many independent accumulators keep the multipliers busy."""
-    mask_run: int
+    mask_run: ClassVar[int]
     """How many cells of a mask are best packed into bytes and stored at once."""
-    dot: Callable[[Features, int], Dot]
-    """For vectors of so many bytes."""
-    fraction: Callable[[Features, tirx.Expr, tirx.Expr], tirx.Expr | None]
-    """Multiplies integers by signed fractions of their own width, and rounds; None if no
-    instruction has that shape."""
-    add_fraction: Callable[[Features, tirx.Expr, tirx.Expr, tirx.Expr, int], tirx.Expr | None] = (
-        lambda *_: None
-    )
-    """The same, times a sign and added to a sum, if one instruction does it."""
-    needed_features: tuple[str, ...] = ()
+    needed_features: ClassVar[tuple[str, ...]] = ()
     """How the names start of the LLVM features without which the intrinsics cannot compile."""
 
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """As LLVM names them, with those that the processor's name implies."""
+        return frozenset(tvm.target.codegen.llvm_get_cpu_features(self.tvm_target()))
 
-def load_backend(instruction_set: str) -> Backend:
+    @property
+    @abstractmethod
+    def dot(self) -> Dot: ...
+
+    def to_float32(self, weights: tirx.Expr) -> tirx.Expr:
+        return cast("float32", weights)
+
+    def multiply_add(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        """In float32."""
+        return instruction("fmuladd", str(total.ty.dtype), value, factor, total)
+
+    def fraction(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        """value × factor / ONE, rounded. In int32, the factor is the upper half of its lane."""
+        if element_type(value) == "int16":
+            return cast("int16", (cast("int32", value) * cast("int32", factor) + ONE // 2) >> 15)
+        high, low, factor = value >> 16, value & 0xFFFF, factor >> 16
+        return high * factor * 2 + ((low * factor + ONE // 2) >> 15)
+
+    def add_fraction(
+        self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int
+    ) -> tirx.Expr:
+        product = self.fraction(value, factor)
+        return total + product if sign > 0 else total - product
+
+    def exceed(self, values: list[tirx.Expr], limits: list[tirx.Expr]) -> tirx.Expr:
+        """One vector of booleans, for all the values in turn."""
+        return joined(values) > joined(limits)
+
+
+def load_backend(instruction_set: str) -> type[Backend]:
     known = [module.name for module in pkgutil.iter_modules(__path__)]
     if instruction_set not in known:
         raise TvmsegError(
             f"unknown instruction_set {instruction_set!r} in the target file; "
             f"choose one of {', '.join(known)}"
         )
-    backend: Backend = importlib.import_module(f"{__name__}.{instruction_set}").BACKEND
+    backend: type[Backend] = importlib.import_module(f"{__name__}.{instruction_set}").BACKEND
     return backend

@@ -4,43 +4,51 @@ from functools import partial
 
 from tvm import tirx
 
-from tvmseg.compiler.backends import Backend, Dot, Features
-from tvmseg.compiler.statements import cast, instruction
+from tvmseg.compiler.backends import Backend, Dot
+from tvmseg.compiler.statements import cast, instruction, view
 
 
-def _name(features: Features, in_64_bit: str, in_32_bit: str) -> str:
-    return f"arm.neon.{in_32_bit}" if "aclass" in features else f"aarch64.neon.{in_64_bit}"
+class Neon(Backend):
+    architectures = ("aarch64", "armv7")
+    multiplies_by_lane = True
+    multiplies_in_flight = 8
+    mask_run = 16
+
+    @property
+    def dot(self) -> Dot:
+        if "dotprod" in self.features:
+            return Dot(4, 4, "int8", partial(instruction, f"{self._family}.sdot", "int32x4"))
+        # LLVM makes this one widening move and two widening multiply-adds.
+        return Dot(8, 1, "int16", lambda sums, a, b: sums + cast("int32", a) * cast("int32", b))
+
+    def to_float32(self, weights: tirx.Expr) -> tirx.Expr:
+        if "vfp4" in self.features and weights.ty.dtype == "float16x4":
+            return instruction("arm.neon.vcvthf2fp", "float32x4", view("int16", weights))
+        return super().to_float32(weights)
+
+    def multiply_add(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        """In 32-bit code LLVM would split it in two, and the tiles have no registers for that."""
+        if "vfp4" in self.features:
+            return instruction("fma", str(total.ty.dtype), value, factor, total)
+        return super().multiply_add(total, value, factor)
+
+    def fraction(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
+        if value.ty.dtype != "int16x8":
+            return super().fraction(value, factor)
+        name = "vqrdmulh" if self._family == "arm.neon" else "sqrdmulh"
+        return instruction(f"{self._family}.{name}", "int16x8", value, factor)
+
+    def add_fraction(
+        self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int
+    ) -> tirx.Expr:
+        if "rdm" not in self.features or value.ty.dtype != "int16x8":
+            return super().add_fraction(total, value, factor, sign)
+        name = "sqrdmlah" if sign > 0 else "sqrdmlsh"
+        return instruction(f"aarch64.neon.{name}", "int16x8", total, value, factor)
+
+    @property
+    def _family(self) -> str:
+        return "arm.neon" if "v7" in self.features else "aarch64.neon"
 
 
-def _dot(features: Features, _vector_bytes: int) -> Dot:
-    if "dotprod" in features:
-        return Dot(4, 4, "int8", partial(instruction, _name(features, "sdot", "sdot"), "int32x4"))
-    # LLVM makes this one widening move and two widening multiply-adds.
-    return Dot(8, 1, "int16", lambda sums, a, b: sums + cast("int32", a) * cast("int32", b))
-
-
-def _fraction(features: Features, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr | None:
-    if (dtype := str(value.ty.dtype)) != "int16x8":
-        return None
-    return instruction(_name(features, "sqrdmulh", "vqrdmulh"), dtype, value, factor)
-
-
-def _add_fraction(
-    features: Features, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int
-) -> tirx.Expr | None:
-    if (dtype := str(value.ty.dtype)) != "int16x8" or "rdm" not in features:
-        return None
-    name = "aarch64.neon.sqrdmlah" if sign > 0 else "aarch64.neon.sqrdmlsh"
-    return instruction(name, dtype, total, value, factor)
-
-
-BACKEND = Backend(
-    architectures=("aarch64", "armv7"),
-    has_vector_floats=True,
-    multiplies_by_lane=True,
-    multiplies_in_flight=8,
-    mask_run=16,
-    dot=_dot,
-    fraction=_fraction,
-    add_fraction=_add_fraction,
-)
+BACKEND = Neon

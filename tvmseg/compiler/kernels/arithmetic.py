@@ -5,18 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from tvm import tirx
 
-from tvmseg.compiler.backends import Dot
+from tvmseg.compiler.backends import ONE, Dot
 from tvmseg.compiler.kernels.builder import KernelBuilder, Pointer
-from tvmseg.compiler.statements import (
-    cast,
-    instruction,
-    spread,
-    vector_type,
-    view,
-)
-
-ONE = 1 << 15
-"""As a fraction."""
+from tvmseg.compiler.statements import spread, view
 
 
 @dataclass(frozen=True)
@@ -66,11 +57,11 @@ class Floats:
         return self.code.let(total - value if plain else self._fused(total, value, factor, -1))
 
     def _product(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
-        return cast(self.dtype, value) * factor
+        return self.code.machine.backend.to_float32(value) * factor
 
     def _fused(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int) -> tirx.Expr:
-        value = cast(self.dtype, value) if sign > 0 else -value
-        return instruction("fmuladd", vector_type(self.dtype, self.lanes), value, factor, total)
+        backend = self.code.machine.backend
+        return backend.multiply_add(total, backend.to_float32(value if sign > 0 else -value), factor)
 
 
 @dataclass(frozen=True)
@@ -89,21 +80,10 @@ class Fractions(Floats):
         return self.code.constant(name, np.repeat(fractions, self.factor_size))
 
     def _product(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
-        machine = self.code.machine
-        if (product := machine.backend.fraction(machine.features, value, factor)) is not None:
-            return product
-        if self.dtype == "int16":
-            return cast("int16", (cast("int32", value) * cast("int32", factor) + ONE // 2) >> 15)
-        high, low, factor = value >> 16, value & 0xFFFF, factor >> 16
-        return high * factor * 2 + ((low * factor + ONE // 2) >> 15)
+        return self.code.machine.backend.fraction(value, factor)
 
     def _fused(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int) -> tirx.Expr:
-        machine = self.code.machine
-        fused = machine.backend.add_fraction(machine.features, total, value, factor, sign)
-        if fused is not None:
-            return fused
-        product = self.multiply(value, factor)
-        return total + product if sign > 0 else total - product
+        return self.code.machine.backend.add_fraction(total, value, factor, sign)
 
 
 @dataclass(frozen=True, kw_only=True)

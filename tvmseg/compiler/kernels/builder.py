@@ -12,7 +12,7 @@ from tvm import s_tir, tirx
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
 from tvmseg.compiler.memory import ALIGNMENT
 from tvmseg.compiler.ops import Op, dtype_of, shape_of
-from tvmseg.compiler.statements import Index, Statements, index, lanes_of, run, spread
+from tvmseg.compiler.statements import Index, Statements, lanes_of, run, spread
 
 UNROLLED = 4
 """Vectors in one round of a plain loop, so that in-order cores have work to overlap."""
@@ -44,10 +44,10 @@ class Pointer:
         return str(self.buffer.ty.dtype)
 
     def load(self, lanes: int = 1) -> tirx.Expr:
-        return tirx.BufferLoad(self.buffer, [run(index(self.offset), lanes)])
+        return tirx.BufferLoad(self.buffer, [run(self.code.index(self.offset), lanes)])
 
     def store(self, value: tirx.Expr) -> None:
-        places = run(index(self.offset), lanes_of(value))
+        places = run(self.code.index(self.offset), lanes_of(value))
         self.code.add(tirx.BufferStore(self.buffer, value, [places]))
 
     def prefetch(self) -> None:
@@ -61,7 +61,7 @@ class KernelBuilder(Statements):
     """Write the body inside `with kernel.tasks():`, then call `finish`."""
 
     def __init__(self, name: str, op: Op, machine: Machine, tasks: int = 1) -> None:
-        super().__init__()
+        super().__init__("int32")
         self.machine, self._name, self._tasks = machine, name, tasks
         self.data = self._argument("data", prod(shape_of(op.data)), dtype_of(op.data))
         self.out = self._argument("out", prod(op.out_shape), op.out_dtype)
@@ -100,6 +100,13 @@ class KernelBuilder(Statements):
         with self.loop(pieces(extent, size)) as number:
             yield overlapped(number, size, extent)
 
+    def unrolled(self, extent: int, size: int, most: int = UNROLLED) -> Iterator[Index]:
+        """Like `steps`, as a generator that yields up to `most` starts in each round."""
+        whole = extent // size
+        count = max(n for n in range(1, most + 1) if whole % n == 0) if extent % size == 0 else 1
+        with self.steps(extent, count * size) as start:
+            yield from (start + n * size for n in range(count))
+
     def copy(self, size: int, lanes: int, to: Pointer, value: Reader) -> None:
         """to[n] = value(n, lanes), in vectors of at most `lanes`."""
         lanes = power_of_two_within(min(size, lanes))
@@ -126,7 +133,7 @@ class KernelBuilder(Statements):
         return Kernel(self._name, function, tuple(array for _, array in self._constants))
 
     def _argument(self, name: str, size: int, dtype: str) -> Pointer:
-        return Pointer(self, tirx.decl_buffer((index(size),), dtype, name))
+        return Pointer(self, tirx.decl_buffer((self.index(size),), dtype, name))
 
 
 def dividing(extent: int, lanes: int) -> int:

@@ -22,7 +22,9 @@ from tvmseg.compiler.kernels.strips import MARGIN, FixedStrip, Strip
 from tvmseg.compiler.kernels.tiles import Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import Contract
-from tvmseg.compiler.statements import Index, index
+from tvmseg.compiler.statements import Index
+
+UN = int(os.environ.get("UN", "8"))
 
 
 def vector_lanes(op: Contract, machine: Machine) -> int:
@@ -81,14 +83,17 @@ class _Writer:
             code.clear(self.first_parts[-1] * op.strip, self.parts)
         with code.loop(blocks) as block:
             for step, cells, twiddles in self._orbits(block):
-                with code.steps(op.strip, do.lanes) as column:
-                    values = [strip.read(cell, column) for cell in cells]
+                size = self._side_by_side
+                for left in code.unrolled(op.strip, size, UN * do.lanes // size):
+                    columns = [left + lane for lane in range(0, size, do.lanes)]
+                    orbits = [[strip.read(cell, column) for cell in cells] for column in columns]
                     if ahead := int(os.environ.get("PF", "0")) * (op.inner >= 128):
                         for cell, sign in zip(cells, self._signs, strict=True):
-                            (strip.source(cell + sign * ahead, column)).prefetch()
-                    values = self.network.run(values, twiddles, do, transposed=False)
-                    for slot, place in self._places(step, column).items():
-                        place.store(values[slot])
+                            (strip.source(cell + sign * ahead, left)).prefetch()
+                    orbits = [self.network.run(o, twiddles, do, transposed=False) for o in orbits]
+                    for slot, place in self._places(step, left).items():
+                        for number, values in enumerate(orbits):
+                            (place + number * do.lanes).store(values[slot])
             for band, matrix, parts in self._products():
                 depth = op.block * matrix.shape[2]
                 table = do.factors("matrix", matrix.reshape(len(matrix), blocks, depth).swapaxes(0, 1))
@@ -104,7 +109,7 @@ class _Writer:
         def store(part: Index, column: Index, vectors: list[tirx.Expr]) -> None:
             (self.parts + part * op.strip + column).store(*vectors)
 
-        self._mix(self.factors.weights.T, strip.read, do.lanes, store)
+        self._mix(self.factors.weights.T, strip.rows(), do.lanes, store)
         with code.loop(self.network.steps // op.block) as block:
             for band, matrix, parts in self._products():
                 depth, rows = len(matrix), op.block * matrix.shape[2]
@@ -113,16 +118,25 @@ class _Writer:
                 shape = rows, depth, op.strip
                 multiply(do, Product(*shape, table, depth, self._rows(parts), band, op.strip))
             for step, cells, twiddles in self._orbits(block):
-                with code.steps(op.strip, strip.run) as column:
+                size = max(strip.run, self._side_by_side)
+                for column in code.unrolled(op.strip, size, max(1, UN * do.lanes // size)):
                     runs = []
-                    for lane in range(0, strip.run, do.lanes):
+                    for lane in range(0, size, do.lanes):
                         values = [do.zero] * len(cells)
                         for slot, place in self._places(step, column + lane).items():
                             values[slot] = code.let(place.load(do.lanes))
                         runs.append(self.network.run(values, twiddles, do, transposed=True))
                     for cell, *vectors in zip(cells, *runs, strict=True):
-                        strip.write(cell, column, vectors)
+                        for lane in range(0, size, strip.run):
+                            run = vectors[lane // do.lanes : (lane + strip.run) // do.lanes]
+                            strip.write(cell, column + lane, run)
         strip.check_bytes()
+
+    @property
+    def _side_by_side(self) -> int:
+        """The columns whose orbits fit the registers together."""
+        most = max(1, self.code.machine.target.vector_registers // 2 // len(self.network.cells))
+        return self.do.lanes * dividing(self.op.strip // self.do.lanes, min(most, UNROLLED))
 
     @property
     def _signs(self) -> list[int]:
@@ -171,7 +185,7 @@ class _Writer:
         rows, factors = code.constant("sources", sources.astype(np.int32)), do.factors("mix", weights)
         with code.loop(len(matrix)) as row:
             pairs = [
-                (index(code.let((rows + row * terms + n).load())), do.factor(factors, row * terms, n))
+                (code.let((rows + row * terms + n).load()), do.factor(factors, row * terms, n))
                 for n in range(terms)
             ]
 
@@ -182,11 +196,12 @@ class _Writer:
                     total = do.add(total, read(source, column), weight)
                 return total
 
-            size = run * dividing(self.op.strip // run, UNROLLED if run == do.lanes else 1)
+            runs = self.op.strip // run
+            size = run * max(n for n in range(1, max(1, 8 * do.lanes // run) + 1) if runs % n == 0)
             with code.steps(self.op.strip, size) as left:
-                runs = {
+                results = {
                     start: [mixed(left + start + lane) for lane in range(0, run, do.lanes)]
                     for start in range(0, size, run)
                 }
-                for start, vectors in runs.items():
+                for start, vectors in results.items():
                     write(row, left + start, vectors)

@@ -21,9 +21,11 @@ from tvmseg.compiler.kernels.layer_inputs import LayerInputs
 from tvmseg.compiler.kernels.tiles import Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, round_up
 from tvmseg.compiler.ops import Dense
-from tvmseg.compiler.statements import Index, cast, index, spread
+from tvmseg.compiler.statements import Index, cast, spread
 
-STREAMS = 8
+import os
+TILE = int(os.environ.get("TILE", "0"))
+STREAMS = int(os.environ.get("STREAMS", "8"))
 """How many rows of weights are read side by side."""
 MOST_VECTORS = 4
 MOST_ITEMS = 24
@@ -33,8 +35,7 @@ LEAST_TASK_BYTES = 64 * 1024
 
 
 def _dot(op: Dense, machine: Machine) -> Dot | None:
-    is_integer = op.weight.dtype == np.int8
-    return machine.backend.dot(machine.features, machine.target.vector_bytes) if is_integer else None
+    return machine.backend.dot if op.weight.dtype == np.int8 else None
 
 
 def _tasks(op: Dense, machine: Machine) -> int:
@@ -45,7 +46,9 @@ def pack_dense(op: Dense, machine: Machine) -> Dense:
     """The weights become [panels, groups of inputs, a panel's outputs, a group's inputs]."""
     (inputs, outputs), dot = op.weight.shape, _dot(op, machine)
     lanes, group = (dot.lanes, dot.group) if dot else (machine.float_lanes, 1)
-    if len(op.index) > 1:
+    if len(op.index) == 1 and TILE and not op.skip_zeros:
+        vectors = min(pieces(outputs, lanes), TILE)
+    elif len(op.index) > 1:
         vectors = min(pieces(outputs, lanes), machine.target.vector_registers // 8)
     else:
         vectors = pieces(pieces(outputs, _tasks(op, machine)), lanes)
@@ -74,7 +77,7 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
             with kernel.loop(block) as item:
                 writer.inputs.prepare(first + item, item)
             with kernel.share(panels) as panel:
-                (writer.stream if items == 1 else writer.tile)(panel)
+                (writer.stream if items == 1 and (op.skip_zeros or not TILE) else writer.tile)(panel)
                 with kernel.loop(block) as item:
                     writer.finish(panel, first + item, item)
     return kernel.finish("int8" if dot else "float32")
@@ -124,7 +127,7 @@ class _Writer:
     def finish(self, panel: Index, item: Index, place: Index) -> None:
         """Write the outputs of `item`, which has this `place` in its block."""
         op, code, outputs = self.op, self.code, len(self.op.bias)
-        left = overlapped(index(panel), self.width, outputs) if outputs > self.width else 0
+        left = overlapped(code.index(panel), self.width, outputs) if outputs > self.width else 0
         bias, totals = code.constant("bias", op.bias), self.totals + place * self.inputs.digits * self.width
         steps = None if op.output_steps is None else code.constant("output_steps", op.output_steps)
         unit = self.inputs.unit(place)
@@ -154,15 +157,15 @@ class _Writer:
             with code.steps(self.groups, STREAMS) as start:
                 yield [(start, n) for n in range(STREAMS)]
             return
-        listed, count = code.scratch("listed", self.groups + STREAMS, "int32"), code.variable(index(0))
+        listed, count = code.scratch("listed", self.groups + STREAMS, "int32"), code.variable(code.index(0))
         with code.steps(self.groups, STREAMS) as start:
-            flags = [code.let(cast("int64", self.inputs.counts(start + n))) for n in range(STREAMS)]
+            flags = [code.let(cast("int32", self.inputs.counts(start + n))) for n in range(STREAMS)]
             for n, flag in enumerate(flags):
                 # No branch: every group is written, and the next overwrites one of zeros.
-                (listed + count).store(cast("int32", index(start + n)))
+                (listed + count).store(code.index(start + n))
                 code.assign(count, count + flag)
         for n in range(STREAMS):
             (listed + count + n).store(tirx.const(self.groups - 1, "int32"))
         with code.loop(code.let((count + (STREAMS - 1)) // STREAMS)) as number:
             groups = (code.let((listed + number * STREAMS + n).load()) for n in range(STREAMS))
-            yield [(index(group), 0) for group in groups]
+            yield [(group, 0) for group in groups]

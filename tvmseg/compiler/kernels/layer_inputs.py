@@ -12,7 +12,7 @@ from tvmseg.compiler.kernels.peak import largest_magnitude
 from tvmseg.compiler.kernels.scaling import Scale, exponent_of
 from tvmseg.compiler.machine import round_up
 from tvmseg.compiler.ops import Dense
-from tvmseg.compiler.statements import Index, cast, index, spread, view
+from tvmseg.compiler.statements import Index, cast, spread, view
 
 
 @dataclass
@@ -94,5 +94,5 @@ class LayerInputs:
                 inputs - run,
                 1,
                 to + run,
-                lambda n, _: scaled((data + index(code.let((table + n).load()))).load(), run + n, 1),
+                lambda n, _: scaled((data + code.let((table + n).load())).load(), run + n, 1),
             )

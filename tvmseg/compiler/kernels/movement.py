@@ -1,12 +1,16 @@
 """Kernels that only move elements."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder
-from tvmseg.compiler.machine import Machine, power_of_two_within
+from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import ZERO, Select, Transpose
-from tvmseg.compiler.statements import index, view
+from tvmseg.compiler.statements import Index, view
+
+UNROLLED_CELLS = 64
 
 
 def select_kernel(op: Select, machine: Machine) -> Kernel:
@@ -20,7 +24,7 @@ def select_kernel(op: Select, machine: Machine) -> Kernel:
     lanes, unrolled = power_of_two_within(min(run, machine.word_lanes)), min(len(places), UNROLLED)
     if unrolled:
         with kernel.steps(len(places), unrolled) as start:
-            ends = [index(kernel.let((table + 2 * start + n).load())) for n in range(2 * unrolled)]
+            ends = [kernel.let((table + 2 * start + n).load()) for n in range(2 * unrolled)]
             with kernel.steps(run, lanes) as along:
                 values = [kernel.let((kernel.data + at + along).load(lanes)) for at in ends[::2]]
                 for place, value in zip(ends[1::2], values, strict=True):
@@ -38,16 +42,27 @@ def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
     """Transpose square tiles in registers."""
     side = power_of_two_within(min(machine.word_lanes, op.columns, op.out_columns))
     kernel = KernelBuilder("transpose", op, machine)
-    with (
-        kernel.steps(op.out_columns, side) as top,
-        kernel.steps(max(op.out_rows, side), side) as left,
-    ):
-        rows = (tirx.min(top + n, op.rows - 1) for n in range(side))
+    for top, left in _tiles(kernel, op.out_columns, max(op.out_rows, side), side):
+        rows = (tirx.min(kernel.index(top + n), op.rows - 1) for n in range(side))
         # As integers, since HVX cannot even shuffle floats.
         vectors = [view("int32", (kernel.data + row * op.columns + left).load(side)) for row in rows]
         for n, vector in enumerate(_transposed(kernel, vectors)[: op.out_rows]):
             (kernel.out + (left + n) * op.out_columns + top).store(view("float32", vector))
     return kernel.finish()
+
+
+def _tiles(
+    kernel: KernelBuilder, height: int, width: int, side: int
+) -> Iterator[tuple[Index, Index]]:
+    """A loop along the longer side; a short side is unrolled, so that its addresses are constant."""
+    short, long = sorted((height, width))
+    with kernel.steps(long, side) as along:
+        if pieces(short, side) * side <= UNROLLED_CELLS:
+            across = (min(start, short - side) for start in range(0, short, side))
+        else:
+            across = kernel.unrolled(short, side, 1)
+        for start in across:
+            yield (start, along) if height <= width else (along, start)
 
 
 def _transposed(kernel: KernelBuilder, vectors: list[tirx.Expr]) -> list[tirx.Expr]:

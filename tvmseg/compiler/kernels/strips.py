@@ -29,6 +29,8 @@ MARGIN = 64
 """In 16 bits, one part in this many of the range is left for the rounding on the way."""
 BYTE_BITS = 8
 SUM_BITS = 20
+Rows = Callable[[Index, Index], tirx.Expr]
+"""Gives the vector at a row and a column."""
 
 
 @dataclass
@@ -54,6 +56,10 @@ class Strip:
     def read(self, row: Index, column: Index) -> tirx.Expr:
         return self.code.let(cast("float32", self._numbers(row, column, self.do.lanes)))
 
+    def rows(self) -> Rows:
+        """Like `read`, for an input that is read more than once."""
+        return self.read
+
     def write(self, row: Index, column: Index, vectors: list[tirx.Expr]) -> None:
         """A run of results."""
         op, (_, rows, columns) = self.op, self.op.out_shape
@@ -61,10 +67,13 @@ class Strip:
         place = self.code.out + (self.outer * rows + row) * columns
         if op.threshold is None:
             (place + start).store(self._to_floats(joined(vectors), column))
-        elif op.packs:
-            (place + start // 8).store(packed_bits(joined(vectors) > self._limits(column)))
+            return
+        limits = [self._limits(column + lane) for lane in range(0, self.run, self.do.lanes)]
+        flags = self.code.machine.backend.exceed(vectors, limits)
+        if op.packs:
+            (place + start // 8).store(packed_bits(flags))
         else:
-            (place + start).store(joined(vectors) > self._limits(column))
+            (place + start).store(flags)
 
     def check_bytes(self) -> None:
         """Make the strip's first result NaN if its share of the input has an invalid byte."""
@@ -100,7 +109,7 @@ class Strip:
         return totals
 
     def _limits(self, column: Index) -> tirx.Expr:
-        return spread(tirx.const(self.op.threshold, "float32"), self.run)
+        return spread(tirx.const(self.op.threshold, "float32"), self.do.lanes)
 
 
 @dataclass
@@ -131,6 +140,17 @@ class FixedStrip(Strip):
             return self.code.let(numbers << (self._bits - BYTE_BITS))
         integers = self._scale(column, self.do.lanes).to_integers(numbers)
         return self.code.let(cast(self.do.dtype, integers))
+
+    def rows(self) -> Rows:
+        """Converted just once, since most are read twice."""
+        code, width, lanes = self.code, self.op.strip, self.do.lanes
+        converted = code.scratch("converted", self.op.in_shape[1] * width, self.do.dtype)
+        size = lanes * dividing(width // lanes, 2)
+        with code.steps(width, size) as left, code.loop(self.op.in_shape[1]) as row:
+            columns = [left + lane for lane in range(0, size, lanes)]
+            for column, vector in [(column, self.read(row, column)) for column in columns]:
+                (converted + row * width + column).store(vector)
+        return lambda row, column: (converted + row * width + column).load(lanes)
 
     def _measure(self, rows: int, column: Index, lanes: int) -> tirx.Expr:
         code = self.code
@@ -167,4 +187,4 @@ class FixedStrip(Strip):
         return self._scale(column, lanes_of(totals)).to_floats(totals)
 
     def _limits(self, column: Index) -> tirx.Expr:
-        return (self._thresholds + column).load(self.run)
+        return (self._thresholds + column).load(self.do.lanes)

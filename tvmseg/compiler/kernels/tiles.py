@@ -1,7 +1,8 @@
-"""The register-tiled product that transforms, and dense layers on a batch, are made of."""
+"""The register-tiled product that transforms, and dense layers, are made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product as pairs
 
 from tvm import tirx
 
@@ -10,56 +11,10 @@ from tvmseg.compiler.kernels.builder import Pointer, dividing
 from tvmseg.compiler.machine import Machine, pieces
 from tvmseg.compiler.statements import Index
 
-Operand = Callable[[Index, Index], tirx.Expr]
-"""Gives the vector at a depth and a column."""
 SHALLOW = 8
-"""A sum of at most this many terms needs no loop."""
+"""The operands of a sum of at most this many terms may stay in registers."""
 STEPS_AT_A_TIME = 4
-
-
-@dataclass(frozen=True)
-class Tiles:
-    """`count` register tiles, one below the other."""
-
-    count: int
-    rows: int
-    vectors: int
-
-
-def cost_of(plan: list[Tiles], vectors: int, machine: Machine) -> float:
-    """Issue slots for one step in depth: a tile is bound by multiplies, loads or latency."""
-    total = 0.0
-    for tiles in plan:
-        multiplies, loads = tiles.rows * tiles.vectors, tiles.rows + tiles.vectors
-        bound = max(multiplies, loads, machine.backend.multiplies_in_flight)
-        # Loads are not quite free even where multiplies are the bound.
-        total += tiles.count * (vectors // tiles.vectors) * (bound + loads / 4)
-    return total
-
-
-def plan_tiles(rows: int, vectors: int, machine: Machine, size: int = 1) -> list[Tiles]:
-    """The cheapest tiles, of at most two heights, that cover the result exactly.
-
-    Each of their sums takes `size` registers.
-    """
-
-    def fits(height: int, width: int) -> bool:
-        # Loaded by lane, each row's factors stay in a register; and in-order cores need the next
-        # operands loaded well ahead of their use.
-        by_lane = machine.backend.multiplies_by_lane
-        operands = height + width + 2 if by_lane else min(height, width) + 1
-        return height * width * size + operands + spare <= machine.target.vector_registers
-
-    # A product that is not added in the same instruction needs a register of its own.
-    spare, plans = int(machine.fixed_point), list[list[Tiles]]()
-    for width in (n for n in range(1, min(vectors, 8) + 1) if vectors % n == 0):
-        tallest = max((n for n in range(1, min(rows, 12) + 1) if fits(n, width)), default=0)
-        if tallest:
-            count = pieces(rows, tallest)
-            short, taller = divmod(rows, count)
-            both = Tiles(taller, short + 1, width), Tiles(count - taller, short, width)
-            plans.append([tiles for tiles in both if tiles.count])
-    return min(plans, key=lambda plan: cost_of(plan, vectors, machine))
+MOST_ROWS, MOST_VECTORS = 12, 8
 
 
 @dataclass(frozen=True)
@@ -71,35 +26,94 @@ class Product:
     width: int
     factors: Pointer
     stride: int
-    operand: Operand
+    operand: Callable[[Index, Index], tirx.Expr]
     result: Pointer
     result_stride: int
     accumulates: bool = False
     """Whether it is added to what `result` holds."""
 
 
-def multiply(do: Floats, product: Product, beside: Callable[[], None] = lambda: None) -> None:
-    code, first = do.code, 0
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    holds_operands: bool = False
+    """Whether all of them stay in registers, for the tiles one below the other."""
+
+    def fits(self, depth: int, size: int, machine: Machine) -> bool:
+        """Each sum takes `size` registers."""
+        operands, factors = self.vectors * (depth if self.holds_operands else 1), 1
+        if machine.backend.multiplies_by_lane:
+            # One more, since in-order cores need an operand loaded well ahead of its use.
+            factors = self.rows + 1
+        elif self.rows < self.vectors and not self.holds_operands:
+            operands, factors = 1, self.rows
+        # A product that is not added in the same instruction needs a register of its own.
+        needed = self.rows * self.vectors * size + operands + factors + machine.fixed_point
+        return needed <= machine.target.vector_registers
+
+    def cost(self, machine: Machine) -> float:
+        """Issue slots for one step in depth, which is bound by multiplies, loads or latency."""
+        multiplies, loads = self.rows * self.vectors, self.rows + self.vectors
+        if self.holds_operands:
+            # The sums are so short that the next tile's overlap them.
+            return max(multiplies, machine.backend.multiplies_in_flight / 2) + self.rows / 4
+        # Loads are not quite free even where multiplies are the bound.
+        return max(multiplies, loads, machine.backend.multiplies_in_flight) + loads / 4 + 1 / 2
+
+
+def _cuts(extent: int, most: int) -> Iterator[tuple[int, int, int]]:
+    """The start, count and size of pieces of at most two sizes that cover `extent` exactly."""
+    count = pieces(extent, most)
+    short, longer = divmod(extent, count)
+    if longer:
+        yield 0, longer, short + 1
+    yield longer * (short + 1), count - longer, short
+
+
+def choose_tile(product: Product, vectors: int, size: int, machine: Machine) -> Tile:
+    """The largest of the cheapest tiles."""
+
+    def cost(tile: Tile) -> float:
+        both = pairs(_cuts(product.rows, tile.rows), _cuts(vectors, tile.vectors))
+        total = sum(
+            down * across * Tile(rows, width, tile.holds_operands).cost(machine)
+            for (_, down, rows), (_, across, width) in both
+        )
+        return total + vectors * tile.holds_operands
+
+    may_hold = product.depth <= SHALLOW and product.rows > product.depth
+    shapes = pairs(range(1, MOST_ROWS + 1), range(1, MOST_VECTORS + 1), {False, may_hold})
+    tiles = (Tile(*shape) for shape in shapes)
+    return min((tile for tile in tiles if tile.fits(product.depth, size, machine)), key=cost)
+
+
+def multiply(do: Floats, product: Product) -> None:
+    code, vectors = do.code, product.width // do.lanes
     size = pieces(do.lanes * do.zero.ty.dtype.bits // 8, code.machine.target.vector_bytes)
-    for tiles in plan_tiles(product.rows, product.width // do.lanes, code.machine, size):
-        with (
-            code.steps(product.width, tiles.vectors * do.lanes) as left,
-            code.loop(tiles.count) as number,
-        ):
-            _tile(do, product, tiles, first + number * tiles.rows, left)
-        first += tiles.count * tiles.rows
+    largest = choose_tile(product, vectors, size, code.machine)
+    for first_vector, across, width in _cuts(vectors, largest.vectors):
+        with code.loop(across) as column:
+            left = (first_vector + column * width) * do.lanes
+            for first_row, down, rows in _cuts(product.rows, largest.rows):
+                with code.loop(down) as row:
+                    tile = Tile(rows, width, largest.holds_operands)
+                    _multiply_tile(do, product, tile, first_row + row * rows, left)
 
 
-def _tile(do: Floats, product: Product, tiles: Tiles, top: tirx.Expr, left: tirx.Expr) -> None:
+def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: Index) -> None:
     code, stride = do.code, product.stride
-    cells = [(row, vector) for row in range(tiles.rows) for vector in range(tiles.vectors)]
-    if tiles.rows < tiles.vectors:
+    cells = list(pairs(range(tile.rows), range(tile.vectors)))
+    if tile.rows < tile.vectors:
         cells.sort(key=lambda cell: cell[1])  # The shorter side is the one held in registers.
-    places = {
-        (row, vector): product.result + (top + row) * product.result_stride + left + vector * do.lanes
-        for row, vector in cells
-    }
+    corner = product.result + top * product.result_stride + left
+    places = {(r, v): corner + (r * product.result_stride + v * do.lanes) for r, v in cells}
     totals = {c: code.let(p.load(do.lanes)) for c, p in places.items() if product.accumulates}
+
+    def factor(row: int, start: Index, k: int, count: int) -> tirx.Expr:
+        if count == stride:  # Rows that lie end to end can share a load.
+            return do.factor(product.factors, top * stride, row * stride + k)
+        return do.factor(product.factors, (top + row) * stride + start, k)
 
     def add_steps(start: Index, count: int) -> None:
         for k in range(count):
@@ -107,21 +121,19 @@ def _tile(do: Floats, product: Product, tiles: Tiles, top: tirx.Expr, left: tirx
             vectors: dict[int, tirx.Expr] = {}
             for row, vector in cells:
                 if row not in factors:
-                    # Rows that lie end to end can share a load.
-                    place = (top * stride, row * stride + k) if count == stride else None
-                    place = place or ((top + row) * stride + start, k)
-                    factors[row] = do.factor(product.factors, *place)
+                    factors[row] = factor(row, start, k, count)
                 if vector not in vectors:
                     vectors[vector] = code.let(product.operand(start + k, left + vector * do.lanes))
                 term, total = (vectors[vector], factors[row]), totals.get((row, vector))
                 totals[row, vector] = do.multiply(*term) if total is None else do.add(total, *term)
 
-    if product.depth <= SHALLOW:
+    if tile.holds_operands or product.depth == 1:
         add_steps(0, product.depth)
     else:
+        # A loop of two rounds or more, or LLVM would hoist the loads out of the tile and spill them.
+        count = dividing(product.depth, min(STEPS_AT_A_TIME, product.depth // 2))
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)
-        count = dividing(product.depth, STEPS_AT_A_TIME)
         with code.steps(product.depth, count) as start:
             add_steps(start, count)
             for cell, variable in variables.items():
