@@ -19,6 +19,23 @@ class ByteGrid:
     unknown: int | None = None
     """This byte stands for UNKNOWN. Any other is an error."""
 
+    @property
+    def description(self) -> str:
+        unknown = "" if self.unknown is None else f" or {self.unknown} for unknown"
+        return f"0 to {self.full}{unknown}"
+
+    @property
+    def invalid_byte(self) -> int | None:
+        """One that is an error, unless every byte is valid."""
+        every = np.arange(256, dtype=np.uint8).view(self.dtype)
+        return next(map(int, every[~self.accepts(every)]), None)
+
+    def accepts(self, grid: np.ndarray) -> np.ndarray:
+        """For each of these integers, of any type."""
+        return (grid >= 0) & (grid <= self.full) | (
+            self.unknown is not None and grid == self.unknown
+        )
+
     def decode(self, grid: np.ndarray) -> np.ndarray:
         values = grid.astype(np.float32) / np.float32(self.full)
         return np.where(grid == self.unknown, np.float32(UNKNOWN), values)

@@ -60,16 +60,34 @@ def compile(
         int | None, Option(help="The built-in model's layers.", show_default="2")
     ] = None,
     precision: Annotated[
-        str | None, Option(help="f32 or int8.", show_default="the target's")
+        str | None, Option(help="f32, f16 or int8.", show_default="the target's")
     ] = None,
     out: Annotated[
         Path | None, Option(help="The bundle's folder.", show_default="build/MODEL-TARGET")
     ] = None,
     prefix: Annotated[str, Option(help="Starts every name in model.h.")] = "tvmseg",
+    input: Annotated[
+        str, Option(help="float32, ros (0 to 100, and -1 for unknown) or uint8 (0 to 255).")
+    ] = "float32",
+    mask: Annotated[str, Option(help="bytes, or bits for eight cells to a byte.")] = "bytes",
+    batch: Annotated[int, Option(help="How many inputs one call takes, up to 4096.")] = 1,
+    threads: Annotated[int, Option(help="How many threads one call may use, up to 64.")] = 1,
     json: Json = False,
 ) -> None:
     """Compile a model into a bundle for one processor."""
-    bundle = tvmseg.compile(model, target, precision, out, c=c, layers=layers, prefix=prefix)
+    bundle = tvmseg.compile(
+        model,
+        target,
+        precision,
+        out,
+        c=c,
+        layers=layers,
+        prefix=prefix,
+        input=input,
+        mask=mask,
+        batch=batch,
+        threads=threads,
+    )
     show.as_json({"bundle": bundle.folder, **dict(bundle.manifest)}) if json else show.bundle(
         bundle
     )

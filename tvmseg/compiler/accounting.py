@@ -1,4 +1,4 @@
-"""Counts the work in a module, for `tvmseg inspect`."""
+"""Counts the work in a module, for `tvmseg inspect`. In a batch, it is that for one item."""
 
 from math import prod
 
@@ -8,6 +8,7 @@ from tvm import relax
 from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.memory import tensor_bytes
 from tvmseg.compiler.ops import Op, operator_name, shape_of
+from tvmseg.compiler.stacking import MARKERS, chunk_items, is_stacked, stage_numbers
 from tvmseg.runtime.build_log import KernelCost, PassResult
 
 
@@ -17,9 +18,9 @@ def measure_pass(name: str, module: tvm.IRModule) -> PassResult:
     return PassResult(
         name=name,
         operators=len(calls),
-        multiplies=sum(_multiplies(module, call) for call in calls),
-        constant_bytes=sum(_bytes(_operands(call, constant=True)) for call in calls),
-        tensor_bytes=sum(_bytes([_results(call)[0]]) for call in calls),
+        multiplies=sum(_multiplies(module, call) // items for call, items in calls),
+        constant_bytes=sum(_bytes(_operands(call, constant=True)) for call, _ in calls),
+        tensor_bytes=sum(_bytes([_results(call)[0]]) // items for call, items in calls),
         ir=tvm.IRModule(shown).script(),
     )
 
@@ -28,21 +29,26 @@ def measure_kernels(module: tvm.IRModule) -> list[KernelCost]:
     return [
         KernelCost(
             name=call.args[0].name_hint,
-            multiplies=_multiplies(module, call),
-            input_bytes=_bytes(_operands(call, constant=False)),
+            multiplies=_multiplies(module, call) // items,
+            input_bytes=_bytes(_operands(call, constant=False)) // items,
             constant_bytes=_bytes(_operands(call, constant=True)),
-            output_bytes=_bytes(_results(call)[:1]),
+            output_bytes=_bytes(_results(call)[:1]) // items,
             scratch_bytes=_bytes(_results(call)[1:]),
             general="tvmseg.multiplies" not in module[call.args[0]].attrs,
         )
-        for call in _calls(module)
+        for call, items in _calls(module)
         if operator_name(call) == "relax.call_tir"
     ]
 
 
-def _calls(module: tvm.IRModule) -> list[relax.Call]:
-    values = [binding.value for binding in bindings(module["run"])]
-    return [value for value in values if operator_name(value) not in ("", "relax.reshape")]
+def _calls(module: tvm.IRModule) -> list[tuple[relax.Call, int]]:
+    """Each with the number of items that it serves at once."""
+    stages, items = stage_numbers(module["run"]), chunk_items(module["run"])
+    return [
+        (binding.value, items if is_stacked(stages[binding.var]) else 1)
+        for binding in bindings(module["run"])
+        if operator_name(binding.value) not in ("", "relax.reshape", *MARKERS)
+    ]
 
 
 def _multiplies(module: tvm.IRModule, call: relax.Call) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 import tvm
 
+from tvmseg.call_options import CallOptions
 from tvmseg.compiler.accounting import measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
 from tvmseg.compiler.entry_points import main_output, with_entry_points
@@ -27,12 +28,17 @@ from tvmseg.runtime.manifest import Manifest
 
 
 def build_bundle(
-    model: onnx.ModelProto, machine: Machine, out: Path, c: int | None, prefix: str
+    model: onnx.ModelProto,
+    machine: Machine,
+    out: Path,
+    c: int | None,
+    prefix: str,
+    options: CallOptions,
 ) -> Bundle:
     """Compile `model`, which must keep `c` frequencies if that is given."""
     with new_bundle(out) as folder, deferred_interrupts():
         try:
-            _build(model, machine, folder, c, prefix)
+            _build(model, machine, folder, c, prefix, options)
         except TvmsegError:
             raise
         except (RuntimeError, TypeError, ValueError) as error:  # What TVM's checks arrive as.
@@ -44,7 +50,12 @@ def build_bundle(
 
 
 def _build(
-    model: onnx.ModelProto, machine: Machine, folder: Path, c: int | None, prefix: str
+    model: onnx.ModelProto,
+    machine: Machine,
+    folder: Path,
+    c: int | None,
+    prefix: str,
+    options: CallOptions,
 ) -> None:
     names = [output.name for output in model.graph.output]
     if len(names) > MAX_OUTPUTS:
@@ -52,10 +63,16 @@ def _build(
             f"the model has {len(names)} outputs; export it with at most {MAX_OUTPUTS}"
         )
     module = with_entry_points(import_onnx(model))
-    source = input_spec(model)
+    source = options.input_spec(input_spec(model))
     outputs = _specs(names, module["run"])
     main, threshold = main_output(module["run"])
-    scores = _specs(["scores"], module["scores"])[0] if threshold else None
+    if options.mask == "bits" and all(output.dtype != "bool" for output in outputs):
+        raise TvmsegError(
+            "the model has no boolean output to pack into bits; "
+            "leave the mask's encoding out, or export the model with its threshold"
+        )
+    results = [options.result_spec(output) for output in outputs]
+    scores = options.result_spec(*_specs(["scores"], module["scores"])) if threshold else None
 
     passes, found = [measure_pass("Import", module)], []
 
@@ -75,8 +92,8 @@ def _build(
         raise TvmsegError(f"c is {c}, but the model {truth}; leave c out or train a new model")
     for binding in bindings(module["run"]):
         check_indices_are_constant(binding.value)
-    module = apply(machine_passes(machine, guard=True), module)
-    code = generate_code(module, machine, prefix)
+    module = apply(machine_passes(machine, guard=True, options=options), module)
+    code = generate_code(module, machine, prefix, options)
 
     log = BuildLog(
         passes=passes,
@@ -90,16 +107,21 @@ def _build(
         target=with_all_flags(machine),
         precision=machine.precision,
         inputs=[source],
-        outputs=outputs,
+        outputs=results,
         main_output=main,
         scores=scores,
         threshold=threshold.value if threshold else None,
+        input_encoding=options.input,
+        mask_encoding=options.mask,
+        batch=options.batch,
+        threads=options.threads,
         c=kept,
         prefix=prefix,
         weight_bytes=len(code.weights),
         workspace_bytes=code.workspace_bytes,
     )
-    link(code, machine, manifest, Interface.of(source, outputs, scores, main), folder)
+    interface = Interface.of(source, results, scores, main, options.input, options.batch)
+    link(code, machine, manifest, interface, folder)
     seal(folder, manifest)
 
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from tvmseg.compiler.instruction_sets import needs_of
 from tvmseg.compiler.machine import Machine
-from tvmseg.runtime.c_source import c_shape, c_string, c_type, fill, write_entries
+from tvmseg.runtime.c_source import c_shape, c_string, c_type, fill
 from tvmseg.runtime.interface import (
     MESSAGE_BYTES,
     NOT_FINITE,
     WORKSPACE_ALIGNMENT,
     Interface,
     Status,
+    out_of_range,
 )
 from tvmseg.runtime.manifest import Manifest
 
@@ -24,19 +25,28 @@ def write_c(
     manifest: Manifest, interface: Interface, machine: Machine, fingerprint: str, folder: Path
 ) -> None:
     prefix, macro = manifest.prefix, manifest.prefix.upper()
+    variants = {"": "void *workspace"}
+    if manifest.threads > 1:
+        variants["_with"] = f"void *workspace, {prefix}_launch launch, void *context"
     declarations, aliases, entries = [], [], []
     for entry in interface.results:
-        name, tensors = f"{prefix}_{entry}", interface.arguments(entry)
+        tensors = interface.arguments(entry)
         parameters = "const " + ", ".join(f"{c_type(t)} *{label}" for label, t in tensors.items())
+        for suffix, rest in variants.items():
+            name = f"{prefix}_{entry}{suffix}"
+            declarations.append(f"int {name}({parameters}, {rest});")
+            aliases.append(f"int {name}_{fingerprint}({parameters}, {rest});")
+            aliases.append(f"#define {name}(...) {name}_{fingerprint}(__VA_ARGS__)")
         spans = ", ".join(f"SPAN({label}, {tensor.bytes})" for label, tensor in tensors.items())
-        declarations.append(f"int {name}({parameters}, void *workspace);")
-        aliases.append(f"int {name}_{fingerprint}({parameters}, void *workspace);")
-        aliases.append(f"#define {name}(...) {name}_{fingerprint}(__VA_ARGS__)")
-        entries.append(f"ENTRY({name}, ({parameters}), ({', '.join(tensors)}), ({spans}))")
+        saved = ", ".join(f"SAVED({number})" for number in range(len(tensors)))
+        lists = ", ".join(f"({each})" for each in (parameters, ", ".join(tensors), spans, saved))
+        entries.append(f"ENTRY({prefix}_{entry}, {lists})")
     fields = {
         "fingerprint": fingerprint,
         "alignment": WORKSPACE_ALIGNMENT,
         "not_finite": c_string(NOT_FINITE),
+        "out_of_range": c_string(out_of_range(interface.encoding)),
+        "refusal": interface.refusal[0].name,
         "constants": "\n\n".join(
             "\n".join(f"#define {macro}_{key} {value}" for key, value in group.items())
             for group in _constants(manifest, interface)
@@ -50,7 +60,6 @@ def write_c(
     }
     for template in TEMPLATES.glob("*.[ch]"):
         fill(template, prefix, fields, folder)
-    write_entries(interface, prefix, folder)
 
 
 def _constants(manifest: Manifest, interface: Interface) -> list[dict[str, object]]:
@@ -59,6 +68,10 @@ def _constants(manifest: Manifest, interface: Interface) -> list[dict[str, objec
         "WORKSPACE_BYTES": manifest.workspace_bytes,
         "WORKSPACE_ALIGNMENT": WORKSPACE_ALIGNMENT,
         "MESSAGE_BYTES": MESSAGE_BYTES,
+        "INPUT_ENCODING": c_string(manifest.input_encoding),
+        "MASK_ENCODING": c_string(manifest.mask_encoding),
+        "BATCH": manifest.batch,
+        "THREADS": manifest.threads,
     }
     if manifest.threshold is not None and isfinite(manifest.threshold):
         general["THRESHOLD"] = f"({manifest.threshold:.9e}f)"

@@ -12,6 +12,7 @@ from tvmseg.compiler.loaders import loader_of
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.shared_library import link_shared_library
 from tvmseg.runtime.bundle import ARCHIVE
+from tvmseg.runtime.c_source import write_entries
 from tvmseg.runtime.interface import Interface
 from tvmseg.runtime.manifest import Manifest
 from tvmseg.target import Target
@@ -29,7 +30,8 @@ def link(
     digest.update(kernels.read_bytes() + manifest.model_dump_json().encode())
     write_c(manifest, interface, machine, digest.hexdigest()[:8], folder)
 
-    callers = loader_of(machine.target).callers
+    sources = write_entries(interface, manifest, folder)
+    callers = [*loader_of(machine.target).callers, *(Path(name).stem for name in sources)]
     for name in ("model", *callers):
         _compile(name, machine.target, folder)
     _compile("helpers", machine.target, folder, "-fvisibility=hidden", "-ffunction-sections")
@@ -38,7 +40,7 @@ def link(
     objects = ["helpers.o", "model.o", "kernels.o"]
     zig("ar", "rcsD", ARCHIVE, *objects, folder=folder)
     objects += [f"{name}.o" for name in callers]
-    link_shared_library(objects, machine.target, manifest.prefix, folder)
+    link_shared_library(objects, manifest, folder)
 
 
 def _compile(name: str, target: Target, folder: Path, *flags: str) -> None:

@@ -12,6 +12,7 @@ class Loader:
     """The templates whose entry points it has, beside those of model.h."""
     needed: tuple[str, ...] = ()
     """The libraries in which it must be told to look for imports."""
+    needed_for_threads: tuple[str, ...] = ()
     c_flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
     extra_tag: tuple[int, int] | None = None
@@ -21,7 +22,11 @@ class Loader:
 DT_HEXAGON_VER = 0x70000001
 
 # musl's loader takes these names to mean its own library.
-LINUX = Loader(callers=("tvm_module", "python_entry"), needed=("libm.so.6", "libc.so.6"))
+LINUX = Loader(
+    callers=("tvm_module", "python_entry"),
+    needed=("libm.so.6", "libc.so.6"),
+    needed_for_threads=("libpthread.so.0",),  # Until glibc 2.34.
+)
 
 ANDROID = Loader(
     # Bionic does not search a library merely because the process has loaded it.

@@ -1,6 +1,7 @@
 """Lowers one scheduled kernel to a plain function of pointers, which needs no runtime."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 
 import numpy as np
@@ -12,17 +13,29 @@ from tvmseg.compiler.machine import Machine, round_up
 from tvmseg.compiler.memory import ALIGNMENT
 from tvmseg.errors import TvmsegError
 
+TASKS = "tvmseg.tasks"
+"""A kernel with this attribute is one parallel loop of so many independent iterations."""
+
+
+@dataclass(frozen=True)
+class LoweredKernel:
+    function: tirx.PrimFunc
+    """Takes a pointer for each buffer, one for its locals and, if it has several, a task."""
+    local_bytes: int
+    """For each task."""
+    tasks: int
+
 
 def lower_kernel(
     name: str, kernel: tirx.PrimFunc, aligned: Sequence[bool], machine: Machine
-) -> tuple[tirx.PrimFunc, int]:
-    """The kernel with a pointer for each buffer, then one for its locals; and their bytes.
-
-    Only the buffers marked `aligned` are assumed to be: the caller's tensors need not be.
-    """
+) -> LoweredKernel:
+    """Only the buffers marked `aligned` are assumed to be: the caller's tensors need not be."""
+    tasks = int(kernel.attrs.get(TASKS, 1)) if machine.threads > 1 else 1
     kernel = _lowering_passes(machine)(tvm.IRModule({name: kernel}))[name]
     _check_needs_no_runtime(name, kernel)
-    body = tvm_ffi.structural_map(kernel.body, (tirx.For, _on_one_thread))
+    task = [tirx.Var("task", "int32")] if tasks > 1 else []
+    body = _one_task(name, kernel.body, tasks, *task) if task else kernel.body
+    body = tvm_ffi.structural_map(body, (tirx.For, _on_one_thread))
     pointers = [tirx.Var(b.name, tvm.ir.PointerType(b.ty.dtype, "global")) for b in kernel.params]
     locals_pointer = tirx.Var("locals", tvm.ir.PointerType(tvm.ir.PrimType("uint8"), "global"))
     body, local_bytes = _move_locals(body, locals_pointer)
@@ -36,8 +49,8 @@ def lower_kernel(
     label = tvm.ir.StringImm(f"tvmseg_{name}")
     outlined = tirx.AttrStmt(0, "compute_scope", label, tirx.SeqStmt([*prologue, body]))
     body = tirx.SeqStmt([outlined, tirx.Return(tirx.const(0, "int32"))])
-    function = tirx.PrimFunc([*pointers, locals_pointer], body, tvm.ir.PrimType("int32"))
-    return function.with_attr("tirx.noalias", True), local_bytes
+    function = tirx.PrimFunc([*pointers, locals_pointer, *task], body, tvm.ir.PrimType("int32"))
+    return LoweredKernel(function.with_attr("tirx.noalias", True), local_bytes, tasks)
 
 
 def _lowering_passes(machine: Machine) -> tvm.transform.Pass:
@@ -61,6 +74,32 @@ def _lowering_passes(machine: Machine) -> tvm.transform.Pass:
         s_tir.transform.RewriteUnsafeSelect(),
     ]
     return tvm.transform.Sequential(steps)
+
+
+def _one_task(name: str, body: tirx.Stmt, tasks: int, task: tirx.Var) -> tirx.Stmt:
+    """The iteration `task` of the outermost loop."""
+    outermost: list[tirx.For] = []
+
+    def replace(loop: tirx.For) -> tirx.Stmt:
+        if not loop.loop_var.same_as(outermost[0].loop_var):
+            return loop
+        number = loop.min + task.astype(loop.loop_var.ty.dtype)
+        return tirx.SeqStmt([tirx.Bind(loop.loop_var, number), loop.body])
+
+    def look(statement: tirx.Stmt) -> None:
+        if isinstance(statement, tirx.SeqStmt):
+            for each in statement.seq:
+                look(each)
+        elif isinstance(statement, tirx.AttrStmt):
+            look(statement.body)
+        elif not isinstance(statement, tirx.AllocBuffer | tirx.DeclBuffer | tirx.Bind):
+            outermost.append(statement)
+
+    look(body)
+    # Any work beside the loop would be done by every task at once.
+    found = [(s.kind, int(s.extent)) if isinstance(s, tirx.For) else None for s in outermost]
+    assert found == [(tirx.ForKind.PARALLEL, tasks)], f"{name} is not one loop of {tasks} tasks"
+    return tvm_ffi.structural_map(body, (tirx.For, replace))
 
 
 def _on_one_thread(loop: tirx.For) -> tirx.For:

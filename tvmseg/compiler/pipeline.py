@@ -6,9 +6,11 @@ import tvm
 from tvm import relax
 from tvm.relax.backend.cpu_generic.pipeline import dataflow_lower_passes, finalize_passes
 
+from tvmseg.call_options import PLAIN, CallOptions
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.passes.absorb_scales import absorb_scales
 from tvmseg.compiler.passes.emit_kernels import emit_kernels
+from tvmseg.compiler.passes.encode import encode
 from tvmseg.compiler.passes.fold_constants import fold_constants
 from tvmseg.compiler.passes.fold_symmetry import fold_symmetry
 from tvmseg.compiler.passes.fuse_centring import fuse_centring
@@ -16,6 +18,7 @@ from tvmseg.compiler.passes.fuse_dense import fuse_dense
 from tvmseg.compiler.passes.fuse_threshold import fuse_threshold
 from tvmseg.compiler.passes.guard_input import guard_input
 from tvmseg.compiler.passes.lift_linear_ops import lift_linear_ops
+from tvmseg.compiler.passes.lower_encodings import lower_encodings
 from tvmseg.compiler.passes.merge_transforms import merge_transforms
 from tvmseg.compiler.passes.move_threshold import move_threshold
 from tvmseg.compiler.passes.pack_weights import pack_weights
@@ -25,6 +28,7 @@ from tvmseg.compiler.passes.schedule_others import schedule_others
 from tvmseg.compiler.passes.skip_tiles import skip_tiles
 from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
+from tvmseg.compiler.passes.stack_items import stack_items
 from tvmseg.target import Precision
 
 
@@ -44,23 +48,28 @@ def analysis_passes(precision: Precision = "f32") -> list[tvm.transform.Pass]:
     ]
 
 
-def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]:
+def machine_passes(
+    machine: Machine, *, guard: bool, options: CallOptions = PLAIN
+) -> list[tvm.transform.Pass]:
     """From there to scheduled kernels. With `guard`, functions also report input not finite."""
     return [
+        *([encode(options)] if options.is_encoded else []),
         # Do less work.
         fold_symmetry(),
         split_axes(machine),
         *([fuse_centring()] if machine.backend.has_vector_floats else []),
         fuse_dense(),
         skip_zeros(),
+        *([stack_items(options.task_items)] if options.task_items > 1 else []),
         fuse_threshold(),
         # The bound is made of floats, which HVX lacks.
         *([skip_tiles()] if not machine.fixed_point and machine.float_lanes > 1 else []),
-        *([guard_input()] if guard else []),
+        *([guard_input(options.byte_grid)] if guard else []),
         # Fit the constants to the machine.
         *([quantise()] if machine.fixed_point else []),
         pack_weights(machine),
         # Make kernels.
+        *([lower_encodings()] if options.is_encoded else []),
         schedule_others(machine),
         emit_kernels(machine),
     ]

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from tvmseg.compiler.loaders import loader_of
 from tvmseg.runtime.bundle import LIBRARY
-from tvmseg.target import Target
+from tvmseg.runtime.manifest import Manifest
 from tvmseg.toolchain import zig
 
 PT_DYNAMIC, DT_FLAGS = 2, 30
 
 
-def link_shared_library(objects: Sequence[str], target: Target, prefix: str, folder: Path) -> None:
-    loader = loader_of(target)
-    if loader.needed:
-        _write_stand_ins(loader.needed, objects[0], folder)
+def link_shared_library(objects: Sequence[str], manifest: Manifest, folder: Path) -> None:
+    target, prefix, loader = manifest.target, manifest.prefix, loader_of(manifest.target)
+    needed = loader.needed + loader.needed_for_threads * (manifest.threads > 1)
+    if needed:
+        _write_stand_ins(needed, objects[0], folder)
     (folder / "exports.map").write_text(f"{{ global: {prefix}_*; __tvm_ffi_*; local: *; }};")
     zig(
-        *("ld.lld", "-shared", "-o", LIBRARY, *objects, *loader.needed, *loader.link_flags),
+        *("ld.lld", "-shared", "-o", LIBRARY, *objects, *needed, *loader.link_flags),
         *("--version-script=exports.map", "--gc-sections", "--strip-debug"),
         # Without -Bsymbolic, a second bundle in one process could get the first one's kernels.
         *("-Bsymbolic", "-z", f"max-page-size={target.page_bytes}"),

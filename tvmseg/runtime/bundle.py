@@ -65,7 +65,14 @@ class Bundle:
 
         source, outputs, scores = (self.fields[key] for key in ("inputs", "outputs", "scores"))
         main = self.fields.get("main_output", 0)
-        return Interface.of(spec(source[0]), map(spec, outputs), scores and spec(scores), main)
+        return Interface.of(
+            spec(source[0]),
+            map(spec, outputs),
+            scores and spec(scores),
+            main,
+            encoding=self.fields.get("input_encoding", "float32"),
+            batch=self.fields.get("batch", 1),
+        )
 
     def read(self, name: str) -> bytes:
         """One of the CONTENTS, checked again: another compile may have replaced it."""

@@ -8,8 +8,10 @@ from string import Template
 import numpy as np
 
 from tvmseg.runtime.interface import DEFAULT_PREFIX, Interface, TensorSpec
+from tvmseg.runtime.manifest import Manifest
 
 ENTRIES = Path(__file__).with_name("entries.h")
+THREAD_POOL = Path(__file__).with_name("thread_pool.c")
 C_TYPES = {"bool": "uint8_t", "float16": "uint16_t", "float32": "float", "float64": "double"}
 DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
@@ -43,22 +45,36 @@ def fill(template: Path, prefix: str, fields: Mapping[str, object], folder: Path
     (folder / template.name).write_text(Template(text).substitute(fields))
 
 
-def write_entries(interface: Interface, prefix: str, folder: Path) -> None:
-    """Write entries.h, the table through which a program calls any bundle."""
-    definitions = []
+def has_pool(manifest: Manifest) -> bool:
+    """Whether our programs and model.so start threads. A DSP has none of Linux's."""
+    return manifest.threads > 1 and manifest.target.architecture != "hexagon"
+
+
+def write_entries(interface: Interface, manifest: Manifest, folder: Path) -> list[str]:
+    """Write entries.h, the table through which a program calls any bundle, and the C files that
+    it needs, whose names are returned."""
+    prefix, definitions = manifest.prefix, []
     for entry in interface.results:
         tensors = [_tensor(*argument) for argument in interface.arguments(entry).items()]
         arguments = ", ".join(f"tensors[{number}]" for number in range(len(tensors)))
         definitions += [
             f"static int {entry}_call(void *const *tensors, void *workspace) {{",
-            f"  return {prefix}_{entry}({arguments}, workspace);\n}}",
+            f"  RETURN_CALL({prefix}_{entry}, {arguments}, workspace);\n}}",
             f'static const Entry {entry}_entry = {{"{entry}", {entry}_call, {len(tensors)},',
             f"  (const Tensor[]){{{', '.join(tensors)}}}}};",
         ]
-    table = ", ".join(f"&{entry}_entry" for entry in interface.results)
-    most = len(interface.arguments("run"))
-    fields = {"definitions": "\n".join(definitions), "table": table, "most_tensors": most}
-    fill(ENTRIES, prefix, fields, folder)
+    fields = {
+        "definitions": "\n".join(definitions),
+        "table": ", ".join(f"&{entry}_entry" for entry in interface.results),
+        "most_tensors": len(interface.arguments("run")),
+        "refusal": interface.refusal[0].name,
+        "invalid_byte": interface.invalid_byte or 0,
+        "pool_threads": manifest.threads if has_pool(manifest) else 1,
+    }
+    sources = [THREAD_POOL] if has_pool(manifest) else []
+    for template in (ENTRIES, *sources):
+        fill(template, prefix, fields, folder)
+    return [source.name for source in sources]
 
 
 def _tensor(label: str, tensor: TensorSpec) -> str:

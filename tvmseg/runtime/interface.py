@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from tvmseg.encodings import BYTE_GRIDS, InputEncoding
 from tvmseg.errors import TvmsegError
 
 WORKSPACE_ALIGNMENT = 128
@@ -25,6 +26,13 @@ class Status(IntEnum):
     WORKSPACE_MISALIGNED = 2
     PROCESSOR_UNSUPPORTED = 3
     BAD_POINTER = 4
+    INPUT_OUT_OF_RANGE = 5
+
+
+def out_of_range(encoding: InputEncoding) -> str:
+    grid = BYTE_GRIDS.get(encoding)
+    allowed = f"other than {grid.description}" if grid else "that its encoding lacks"
+    return f"the input holds a value {allowed}; replace those values"
 
 
 @dataclass(frozen=True)
@@ -60,13 +68,33 @@ class Interface:
     """By entry point: `run` and, if an output is a threshold, `scores`."""
     main: int
     """The number of the output that `scores` belongs to; without scores, 0."""
+    encoding: InputEncoding
+    batch: int
+    """Above 1, it is the first axis of every tensor."""
 
     @staticmethod
     def of(
-        source: TensorSpec, outputs: Iterable[TensorSpec], scores: TensorSpec | None, main: int
+        source: TensorSpec,
+        outputs: Iterable[TensorSpec],
+        scores: TensorSpec | None,
+        main: int,
+        encoding: InputEncoding = "float32",
+        batch: int = 1,
     ) -> "Interface":
         results = {"run": tuple(outputs)} | ({"scores": (scores,)} if scores else {})
-        return Interface(source, results, main)
+        return Interface(source, results, main, encoding, batch)
+
+    @property
+    def invalid_byte(self) -> int | None:
+        """One that the compiled code refuses, if the input has such."""
+        return BYTE_GRIDS[self.encoding].invalid_byte if self.encoding in BYTE_GRIDS else None
+
+    @property
+    def refusal(self) -> tuple[Status, str]:
+        """What the compiled code says of bad input. To its kernels, an invalid byte is NaN."""
+        if self.invalid_byte is None:
+            return Status.INPUT_NOT_FINITE, NOT_FINITE
+        return Status.INPUT_OUT_OF_RANGE, out_of_range(self.encoding)
 
     def arguments(self, entry: str) -> dict[str, TensorSpec]:
         """An entry point's tensors in their order, by their names in C."""

@@ -14,8 +14,6 @@ from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT
 from tvmseg.runtime.library import Library
 from tvmseg.runtime.model import Model, Outputs
 
-FLOAT32 = np.dtype(np.float32)
-
 
 class LocalModel(Model):
     def __init__(self, bundle: Bundle) -> None:
@@ -36,6 +34,7 @@ class LocalModel(Model):
             shape: self._result_shapes("run", shape)
             for shape in (self.input.sample_shape, self.input.shape)
         }
+        self._input_dtype = np.dtype(self.input.dtype)
         self._dtypes = [np.dtype(output.dtype) for output in self.results["run"]]
         # A lone output needs no tuple.
         self._run, self._dtype = self._library.entry("run"), np.dtype(first.dtype)
@@ -43,7 +42,7 @@ class LocalModel(Model):
 
     def __call__(self, tensor: ArrayLike) -> np.ndarray | Outputs:
         # The general path costs several microseconds, as much as a small model's kernels.
-        if type(tensor) is np.ndarray and tensor.dtype is FLOAT32 and tensor.flags.carray:
+        if type(tensor) is np.ndarray and tensor.dtype is self._input_dtype and tensor.flags.carray:
             shape = self._lone_shape.get(tensor.shape)
             if shape is not None:
                 output = np.empty(shape, self._dtype)

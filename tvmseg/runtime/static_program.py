@@ -18,8 +18,8 @@ def link_program(name: str, bundle: Bundle, folder: Path) -> Path:
         (folder / each).write_bytes(bundle.read(each))
     for each in (f"{name}.c", "calling.h", "no_debug.ld"):
         shutil.copyfile(PROGRAMS / each, folder / each)
-    write_entries(bundle.interface, bundle.manifest.prefix, folder)
+    sources = write_entries(bundle.interface, bundle.manifest, folder)
     with working(f"Linking for {target.architecture} (about a minute the first time)"):
-        files = f"{name}.c", ARCHIVE, "-lm", "-o", name
+        files = f"{name}.c", *sources, ARCHIVE, "-lm", "-o", name
         zig(*c_compiler(target), "-static", "-Wl,-T,no_debug.ld", *files, folder=folder)
     return folder / name

@@ -39,6 +39,8 @@ static const char *meaning(int status) {
       return "the call succeeded";
     case TVMSEG_INPUT_NOT_FINITE:
       return $not_finite;
+    case TVMSEG_INPUT_OUT_OF_RANGE:
+      return $out_of_range;
     case TVMSEG_WORKSPACE_MISALIGNED:
       return "the workspace is misaligned; start it at a multiple of $alignment bytes";
     case TVMSEG_PROCESSOR_UNSUPPORTED:
@@ -79,16 +81,60 @@ static inline int check_call(const Span *spans, size_t count) {
 
 #define SPAN(pointer, bytes) {(uintptr_t)pointer, bytes, sizeof *pointer}
 #define LISTED(...) __VA_ARGS__
+#define CHECK_AND_RUN(spans, kernels, ...)                                                        \
+  const Span all[] = {LISTED spans, SPAN((char *)workspace, TVMSEG_WORKSPACE_BYTES)};             \
+  int32_t is_refused, status = check_call(all, COUNT(all));                                       \
+  if (status) return status;                                                                      \
+  kernels(__VA_ARGS__);                                                                           \
+  return is_refused ? TVMSEG_$refusal : TVMSEG_OK;
 /* `name` in brackets is the plain symbol, for callers that do not read model.h. */
-#define ENTRY(name, parameters, tensors, spans)                                               \
-  void name##_kernels(LISTED parameters, int32_t *, void *, const void *) HIDDEN;             \
-  int(name)(LISTED parameters, void *workspace) {                                             \
-    const Span all[] = {LISTED spans, SPAN((char *)workspace, TVMSEG_WORKSPACE_BYTES)};       \
-    int32_t not_finite, status = check_call(all, COUNT(all));                                 \
-    if (status) return status;                                                                \
-    name##_kernels(LISTED tensors, &not_finite, workspace, tvmseg_weights);                   \
-    return not_finite ? TVMSEG_INPUT_NOT_FINITE : TVMSEG_OK;                                  \
-  }                                                                                           \
-  int name(LISTED parameters, void *workspace) __attribute__((alias(#name)));
+#define DEFINE(name, ...)                                                                         \
+  int name(__VA_ARGS__) __attribute__((alias(#name)));                                            \
+  int(name)(__VA_ARGS__)
+
+#if TVMSEG_THREADS == 1
+#define ENTRY(name, parameters, tensors, spans, saved)                                            \
+  void name##_kernels(LISTED parameters, int32_t *, void *, const void *) HIDDEN;                 \
+  DEFINE(name, LISTED parameters, void *workspace) {                                              \
+    CHECK_AND_RUN(spans, name##_kernels, LISTED tensors, &is_refused, workspace, tvmseg_weights)  \
+  }
+#else
+/* What a task needs to find its work. compiler/driver.py describes the functions on both sides. */
+typedef struct {
+  int32_t step, first, slot;
+  const void **pointers;
+  void *workspace, *context;
+  tvmseg_task task;
+  tvmseg_launch launch;
+} Call;
+
+HIDDEN int32_t tvmseg_launch_step(Call *call, int32_t step, int32_t first, int32_t slot,
+                                  int32_t tasks) {
+  call->step = step, call->first = first, call->slot = slot;
+  if (call->launch) call->launch(call->task, call, tasks, call->context);
+  else for (int n = 0; n < tasks; n++) call->task(call, n);
+  return 0;
+}
+
+#define SAVED(number) (void *)call->pointers[number]
+#define ENTRY(name, parameters, tensors, spans, saved)                                            \
+  void name##_kernels(LISTED parameters, int32_t *, void *, const void *, Call *) HIDDEN;         \
+  void name##_task(LISTED parameters, void *, const void *, int32_t, int32_t, int32_t, int32_t)   \
+      HIDDEN;                                                                                     \
+  static void name##_hooked(void *closure, int n) {                                               \
+    const Call *call = closure;                                                                   \
+    name##_task(LISTED saved, call->workspace, tvmseg_weights, call->step, call->first,           \
+                call->slot, n);                                                                   \
+  }                                                                                               \
+  DEFINE(name##_with, LISTED parameters, void *workspace, tvmseg_launch launch, void *context) {  \
+    const void *pointers[] = {LISTED tensors};                                                    \
+    Call call = {0, 0, 0, pointers, workspace, context, name##_hooked, launch};                   \
+    CHECK_AND_RUN(spans, name##_kernels, LISTED tensors, &is_refused, workspace, tvmseg_weights,  \
+                  &call)                                                                          \
+  }                                                                                               \
+  DEFINE(name, LISTED parameters, void *workspace) {                                              \
+    return name##_with(LISTED tensors, workspace, NULL, NULL);                                    \
+  }
+#endif
 
 $entries

@@ -13,7 +13,16 @@ $statuses
 extern "C" {
 #endif
 
-/* Tensors are row-major and must not overlap. A mask has one byte a cell, 0 or 1.
+#if TVMSEG_THREADS > 1
+/* The entries that end in _with take threads through a hook. It must call task(closure, n) once
+   for each n from 0 to tasks - 1, in any order and on any threads, and return when all have
+   returned. It is given your `context`. Without a hook, the calling thread runs every task. */
+typedef void (*tvmseg_task)(void *closure, int n);
+typedef void (*tvmseg_launch)(tvmseg_task task, void *closure, int tasks, void *context);
+#endif
+
+/* Tensors are row-major and must not overlap. A mask has one byte a cell, 0 or 1; or, encoded as
+   "bits", eight cells of its last axis to a byte, the first in the lowest bit.
    Each concurrent call needs a workspace of its own, whose content does not matter. */
 $declarations
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from tvmseg.errors import TvmsegError
 from tvmseg.runtime.bundle import Bundle
+from tvmseg.runtime.conversion import as_input
 from tvmseg.runtime.devices.channel import Channel
 from tvmseg.runtime.devices.protocol import NUMBER, REQUEST, TIMING
-from tvmseg.runtime.interface import NOT_FINITE
 from tvmseg.runtime.model import Model
 
 
@@ -19,6 +19,7 @@ class PipedModel(Model):
         """`channel` has reported that it is ready."""
         super().__init__(bundle.interface, place)
         self._channel, self._lock = channel, threading.Lock()
+        _, self._refusal = bundle.interface.refusal
 
     def close(self) -> None:
         self._channel.close()
@@ -35,7 +36,7 @@ class PipedModel(Model):
                     output[number] = values.reshape(result.shape)
                     offset += result.bytes
         if any(statuses):
-            raise TvmsegError(NOT_FINITE)
+            raise TvmsegError(self._refusal)
 
     @contextmanager
     def _request(self, kind: int, inputs: np.ndarray) -> Iterator[Channel]:
@@ -54,7 +55,7 @@ class BoardModel(PipedModel):
 
     def time(self, tensors: Sequence[np.ndarray]) -> np.ndarray:
         """The microseconds of each call in about a second of them, by the board's own clock."""
-        inputs = np.stack(tensors).astype(np.float32)
+        inputs = as_input(np.stack(tensors), self.encoding)
         with self._request(TIMING, inputs) as channel:
             (calls,) = NUMBER.unpack(channel.receive(NUMBER.size, inputs.nbytes))
             return np.frombuffer(channel.receive(4 * calls), np.float32)

@@ -15,3 +15,5 @@ STARTED, CONNECTED, READY = b"tvmseg:started", b"tvmseg:connected", b"tvmseg:rea
 COMPLAINT = "error: "
 REQUEST, NUMBER = Struct("<II"), Struct("<I")
 TIMING = 255
+WITH_THREADS = "--threads"
+"""Without this argument harness.c stays on one thread, whose instructions can be counted."""

@@ -15,7 +15,7 @@ from tvmseg.errors import TvmsegError, first_line
 from tvmseg.runtime.bundle import LIBRARY, Bundle
 from tvmseg.runtime.devices import protocol
 from tvmseg.runtime.devices.address import Address, parse_address
-from tvmseg.runtime.interface import NOT_FINITE, Status, TensorSpec
+from tvmseg.runtime.interface import Status, TensorSpec
 
 # TVM would import PyTorch, which takes over a second. This process has no use for it.
 sys.modules.setdefault("torch", None)  # type: ignore[arg-type]
@@ -46,9 +46,9 @@ class RemoteBundle:
         try:
             function(self.input.copyfrom(tensor), *outputs)
         except Exception as error:  # Its type does not survive every server.
-            if NOT_FINITE not in str(error):
+            status, message = self.interface.refusal
+            if message not in str(error):
                 raise
-            status = Status.INPUT_NOT_FINITE
         return protocol.NUMBER.pack(status) + b"".join(each.numpy().tobytes() for each in outputs)
 
     def time(self, tensors: list[np.ndarray]) -> bytes:
@@ -128,7 +128,7 @@ def _serve(address: Address, bundle: Bundle, requests: BinaryIO, answers: Binary
 
     def next_input() -> np.ndarray:
         source = bundle.interface.input
-        return np.frombuffer(requests.read(source.bytes), np.float32).reshape(source.shape)
+        return np.frombuffer(requests.read(source.bytes), source.dtype).reshape(source.shape)
 
     answer(protocol.STARTED + b"\n")
     session = _connect(address)

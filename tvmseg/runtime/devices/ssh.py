@@ -11,7 +11,7 @@ from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.devices.address import Address
 from tvmseg.runtime.devices.channel import Channel
 from tvmseg.runtime.devices.piped import BoardModel
-from tvmseg.runtime.devices.protocol import COMPLAINT, CONNECTED, READY
+from tvmseg.runtime.devices.protocol import COMPLAINT, CONNECTED, READY, WITH_THREADS
 from tvmseg.runtime.static_program import link_program
 
 FLAGS = {"identity": "-i", "config": "-F"}
@@ -27,7 +27,7 @@ SCRIPT = (
     "trap 'rm -rf \"$folder\"' EXIT; trap exit HUP PIPE TERM; "
     'file="$folder/harness"; head -c $size > "$file"; [ $(wc -c < "$file") -eq $size ] || '
     'fail "the program did not fit in $folder; free some space, or set TMPDIR there"; '
-    'chmod +x "$file"; "$file"; status=$?; [ $status -ne 126 ] || '
+    f'chmod +x "$file"; "$file" {WITH_THREADS}; status=$?; [ $status -ne 126 ] || '
     'fail "the board cannot execute the program in $folder; check that its system runs this '
     "architecture's programs, and that TMPDIR is not mounted noexec\"; exit $status"
 )

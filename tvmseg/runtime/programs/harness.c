@@ -1,5 +1,7 @@
 /* Serves a bundle on standard input and output, under QEMU or on a board. devices/protocol.py
    describes the requests. */
+#include <string.h>
+
 #include "calling.h"
 
 enum { TIMING = 255 };
@@ -22,8 +24,9 @@ static void answer_timing(uint32_t count) {
   send(times, calls * sizeof *times);
 }
 
-int main(void) {
+int main(int count, char **arguments) {
   require(check_processor());
+  may_use_pool = count > 1 && !strcmp(arguments[1], "--threads");
   void *input = allocate(INPUT_BYTES);
   puts("tvmseg:ready");
   for (struct { uint32_t entry, count; } request;;) {
@@ -38,7 +41,7 @@ int main(void) {
     for (tensors[0] = input; request.count--; fflush(stdout)) {
       receive(input, INPUT_BYTES);
       int32_t status = entry->call(tensors, workspace);
-      if (status != INPUT_NOT_FINITE) require(status);
+      if (status != INPUT_REFUSED) require(status);
       send(&status, sizeof status);
       for (int n = 1; n < entry->count; n++) send(tensors[n], entry->tensors[n].bytes);
     }

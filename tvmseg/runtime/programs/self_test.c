@@ -57,12 +57,15 @@ static int holds(const Expected *expected) {
   return is_right;
 }
 
-static int refuses_not_finite(void) {
+static int refuses_bad_input(void) {
   void **tensors = tensors_of(0);
-  float *input = tensors[0] = allocate(INPUT_BYTES);
-  *input = NAN;
-  if (entries[0]->call(tensors, workspace) == INPUT_NOT_FINITE) return 1;
-  puts("NaN is not refused.");
+  void *input = tensors[0] = allocate(INPUT_BYTES);
+  int is_float = entries[0]->tensors[0].dlpack_code == DLPACK_FLOAT;
+  if (is_float) *(float *)input = NAN;
+  else if (INVALID_BYTE) *(char *)input = INVALID_BYTE;
+  else return 1;
+  if (entries[0]->call(tensors, workspace) == INPUT_REFUSED) return 1;
+  puts(is_float ? "NaN is not refused." : "An invalid byte is not refused.");
   return 0;
 }
 
@@ -72,7 +75,7 @@ static int by_size(const void *a, const void *b) {
 
 int main(void) {
   require(check_processor());
-  int is_right = refuses_not_finite();
+  int is_right = refuses_bad_input();
   for (size_t n = 0; n < sizeof expected / sizeof *expected; n++) is_right &= holds(expected + n);
   if (!is_right) fail("this processor's results are not the source model's; do not deploy here");
   printf("Passed: code for %s matches its source model on %d test vectors.\n", TARGET, VECTORS);
@@ -80,8 +83,9 @@ int main(void) {
   static float times[MOST_TIMED_CALLS];
   uint32_t calls = time_calls(vectors, VECTORS, times);
   qsort(times, calls, sizeof *times, by_size);
-  printf("Latency: median %.1f us, 99th percentile %.1f us, over %u calls on one thread.\n",
+  printf("Latency: median %.1f us, 99th percentile %.1f us, over %u calls on ",
          times[calls / 2], times[calls * 99 / 100], (unsigned)calls);
+  POOL_THREADS > 1 ? printf("up to %d threads.\n", POOL_THREADS) : puts("one thread.");
   puts("If this is an emulator, that time says nothing of a device's.");
   return 0;
 }
