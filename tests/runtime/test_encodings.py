@@ -101,6 +101,7 @@ def test_every_option_at_once_on_another_processor(target, tmp_path):
     bundle = tvmseg.compile(CASE.save(tmp_path), target, out=tmp_path / "bundle", **options)
     with open_model(bundle) as model:
         check(model, bundle.manifest.precision)
+    assert b"__aeabi_unwind" not in bundle.read("model.so")  # No C library has these.
 
 
 def test_each_byte_is_exact_and_masks_of_any_shape_are_packed(tmp_path, monkeypatch):

@@ -12,6 +12,11 @@ int getpid(void);
 int pthread_create(uintptr_t *, const void *, void *(*)(void *), void *);
 int pthread_join(uintptr_t, void **);
 
+#ifdef __arm__
+/* ARMv6's barrier would trap into a 64-bit kernel. The processor is checked before any is used. */
+#pragma clang attribute push(__attribute__((target("db"))), apply_to = function)
+#endif
+
 /* Each lasts about 0.1 ms in all, which spans the gaps between launches and between calls. */
 #if defined(__x86_64__)
 enum { SPINS = 4096 };
@@ -106,7 +111,8 @@ static int usable_cores(void) {
 }
 
 /* If the system refuses a thread, the others take its tasks. */
-static void start_workers(void) {
+static void start_workers(int process) {
+  pool.owner = process;
   int cores = usable_cores(), wanted = (cores < TVMSEG_THREADS ? cores : TVMSEG_THREADS) - 1;
   for (pool.count = 0; pool.count < wanted; pool.count++) {
     Worker *worker = pool.workers + pool.count;
@@ -121,9 +127,8 @@ static int reserve(int process) {
 
 int borrow_pool(void) {
   int process = getpid();
-  if (!reserve(process)) return 0;
-  if (pool.owner != process) start_workers();
-  pool.owner = process;
+  if (check_processor() || !reserve(process)) return 0;
+  if (pool.owner != process) start_workers(process);
   return 1;
 }
 
@@ -133,7 +138,11 @@ void return_pool(void) { __atomic_store_n(&pool.borrower, 0, __ATOMIC_RELEASE); 
    way, and then they are left to it. */
 __attribute__((destructor)) static void stop_workers(void) {
   int process = getpid();
-  if (!reserve(process) || pool.owner != process) return;
+  if (pool.owner != process || !reserve(process)) return;
   for (int n = 0; n < pool.count; n++) announce(pool.workers + n, STOPPED);
   for (int n = 0; n < pool.count; n++) pthread_join(pool.workers[n].thread, NULL);
 }
+
+#ifdef __arm__
+#pragma clang attribute pop
+#endif

@@ -171,6 +171,9 @@ EABI Pair _Taeabi_uldivmod(uint64_t a, uint64_t b) { return AS(Pair, Division, d
 EABI uint16_t _Taeabi_d2h(double value) { return half_of(value); }
 EABI uint16_t _Ttruncdfhf2(double value) { return half_of(value); } /* Even by this name. */
 
+/* The unwinding tables name this for a function that calls a launch hook. Nothing calls it. */
+void _Taeabi_unwind_cpp_pr0(void) {}
+
 INLINE uint64_t whole_part(Number number) {
   if (number.exponent < -52 || number.exponent > 11) return 0;
   int up = number.exponent;
