@@ -6,16 +6,20 @@ import tvm
 from tvm import relax
 from tvm.relax.backend.cpu_generic.pipeline import dataflow_lower_passes, finalize_passes
 
+from tvmseg.call_options import PLAIN, CallOptions
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.passes.absorb_scales import absorb_scales
 from tvmseg.compiler.passes.emit_kernels import emit_kernels
+from tvmseg.compiler.passes.encode import encode
 from tvmseg.compiler.passes.fold_constants import fold_constants
 from tvmseg.compiler.passes.fold_symmetry import fold_symmetry
 from tvmseg.compiler.passes.fuse_centring import fuse_centring
 from tvmseg.compiler.passes.fuse_dense import fuse_dense
+from tvmseg.compiler.passes.fuse_encodings import fuse_encodings
 from tvmseg.compiler.passes.fuse_threshold import fuse_threshold
 from tvmseg.compiler.passes.guard_input import guard_input
 from tvmseg.compiler.passes.lift_linear_ops import lift_linear_ops
+from tvmseg.compiler.passes.lower_encodings import lower_encodings
 from tvmseg.compiler.passes.merge_transforms import merge_transforms
 from tvmseg.compiler.passes.move_threshold import move_threshold
 from tvmseg.compiler.passes.pack_weights import pack_weights
@@ -24,6 +28,7 @@ from tvmseg.compiler.passes.quantise import quantise
 from tvmseg.compiler.passes.schedule_others import schedule_others
 from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
+from tvmseg.compiler.passes.stack_items import stack_items
 from tvmseg.compiler.passes.turn_bands import turn_bands
 from tvmseg.target import Precision
 
@@ -44,9 +49,12 @@ def analysis_passes(precision: Precision = "f32") -> list[tvm.transform.Pass]:
     ]
 
 
-def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]:
+def machine_passes(
+    machine: Machine, *, guard: bool, options: CallOptions = PLAIN
+) -> list[tvm.transform.Pass]:
     """From there to scheduled kernels. With `guard`, functions also report input not finite."""
     return [
+        *([encode(options)] if options.is_encoded else []),
         # Do less work.
         fold_symmetry(),
         split_axes(machine),
@@ -54,12 +62,15 @@ def machine_passes(machine: Machine, *, guard: bool) -> list[tvm.transform.Pass]
         *([fuse_centring()] if machine.backend.has_vector_floats else []),
         fuse_dense(),
         skip_zeros(),
+        *([stack_items(options.task_items)] if options.task_items > 1 else []),
         fuse_threshold(),
-        *([guard_input()] if guard else []),
+        *([fuse_encodings()] if options.is_encoded else []),
+        *([guard_input(options.byte_grid)] if guard else []),
         # Fit the constants to the machine.
         *([quantise(machine)] if machine.precision != "f32" else []),
         pack_weights(machine),
         # Make kernels.
+        *([lower_encodings()] if options.is_encoded else []),
         schedule_others(machine),
         emit_kernels(machine),
     ]

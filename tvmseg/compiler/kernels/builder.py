@@ -52,7 +52,7 @@ class Pointer:
 
     def prefetch(self) -> None:
         """Into the second-level cache. An address beyond the tensor does no harm."""
-        arguments = [tirx.address_of(self.load()), *(tirx.const(n, "int32") for n in (0, 2, 1))]
+        arguments = [tirx.address_of(self.load()), *(tirx.const(n, "int32") for n in (0, int(__import__("os").environ.get("LOC", 2)), 1))]
         call = tvm.ir.Call(tvm.ir.Op.get("tirx.prefetch"), arguments, ret_ty="int32")
         self.code.add(tirx.Evaluate(call))
 

@@ -24,7 +24,8 @@ from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import Contract
 from tvmseg.compiler.statements import Index
 
-UN = int(os.environ.get("UN", "8"))
+def E(k, d=0):
+    return int(os.environ.get(k, d))
 
 
 def vector_lanes(op: Contract, machine: Machine) -> int:
@@ -84,12 +85,13 @@ class _Writer:
         with code.loop(blocks) as block:
             for step, cells, twiddles in self._orbits(block):
                 size = self._side_by_side
-                for left in code.unrolled(op.strip, size, UN * do.lanes // size):
+                for left in code.unrolled(op.strip, size, max(1, E("UN") * do.lanes // size)):
                     columns = [left + lane for lane in range(0, size, do.lanes)]
                     orbits = [[strip.read(cell, column) for cell in cells] for column in columns]
-                    if ahead := int(os.environ.get("PF", "0")) * (op.inner >= 128):
+                    if ahead := E("PF") * (op.inner >= 128):
                         for cell, sign in zip(cells, self._signs, strict=True):
-                            (strip.source(cell + sign * ahead, left)).prefetch()
+                            for line in range(0, size, 16):
+                                (strip.source(cell + sign * ahead, left + line) if ahead > 0 else strip.source(cell, left + line - ahead)).prefetch()
                     orbits = [self.network.run(o, twiddles, do, transposed=False) for o in orbits]
                     for slot, place in self._places(step, left).items():
                         for number, values in enumerate(orbits):
@@ -119,7 +121,7 @@ class _Writer:
                 multiply(do, Product(*shape, table, depth, self._rows(parts), band, op.strip))
             for step, cells, twiddles in self._orbits(block):
                 size = max(strip.run, self._side_by_side)
-                for column in code.unrolled(op.strip, size, max(1, UN * do.lanes // size)):
+                for column in code.unrolled(op.strip, size, max(1, E("UN") * do.lanes // size)):
                     runs = []
                     for lane in range(0, size, do.lanes):
                         values = [do.zero] * len(cells)
@@ -136,7 +138,7 @@ class _Writer:
     def _side_by_side(self) -> int:
         """The columns whose orbits fit the registers together."""
         most = max(1, self.code.machine.target.vector_registers // 2 // len(self.network.cells))
-        return self.do.lanes * dividing(self.op.strip // self.do.lanes, min(most, UNROLLED))
+        return self.do.lanes * dividing(self.op.strip // self.do.lanes, max(E("SBS", 1), min(most, UNROLLED)))
 
     @property
     def _signs(self) -> list[int]:

@@ -24,7 +24,7 @@ from tvmseg.compiler.ops import Dense
 from tvmseg.compiler.statements import Index, cast, spread
 
 import os
-TILE = int(os.environ.get("TILE", "0"))
+TILE_ = lambda: int(os.environ.get("TILE", "0"))
 STREAMS = int(os.environ.get("STREAMS", "8"))
 """How many rows of weights are read side by side."""
 MOST_VECTORS = 4
@@ -46,8 +46,8 @@ def pack_dense(op: Dense, machine: Machine) -> Dense:
     """The weights become [panels, groups of inputs, a panel's outputs, a group's inputs]."""
     (inputs, outputs), dot = op.weight.shape, _dot(op, machine)
     lanes, group = (dot.lanes, dot.group) if dot else (machine.float_lanes, 1)
-    if len(op.index) == 1 and TILE and not op.skip_zeros:
-        vectors = min(pieces(outputs, lanes), TILE)
+    if len(op.index) == 1 and TILE_() and not op.skip_zeros:
+        vectors = min(pieces(outputs, lanes), TILE_())
     elif len(op.index) > 1:
         vectors = min(pieces(outputs, lanes), machine.target.vector_registers // 8)
     else:
@@ -77,7 +77,7 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
             with kernel.loop(block) as item:
                 writer.inputs.prepare(first + item, item)
             with kernel.share(panels) as panel:
-                (writer.stream if items == 1 and (op.skip_zeros or not TILE) else writer.tile)(panel)
+                (writer.stream if items == 1 and (op.skip_zeros or not TILE_()) else writer.tile)(panel)
                 with kernel.loop(block) as item:
                     writer.finish(panel, first + item, item)
     return kernel.finish("int8" if dot else "float32")
