@@ -64,6 +64,14 @@ class Network:
     def multiplies(self) -> int:
         return 2 * self.steps * sum(each.kind != "fold" for each in self.butterflies)
 
+    @property
+    def matrices(self) -> np.ndarray:
+        """[steps, slots, the orbit's cells]: what the butterflies come to."""
+        slots = len(self.cells)
+        units = np.broadcast_to(np.eye(slots)[:, :, None], (slots, slots, self.steps))
+        results = self.run(list(units), lambda n: self.twiddles[:, n], Arrays(), transposed=False)
+        return np.transpose(results, (2, 0, 1))
+
     def run(self, values: list[Any], twiddles: Any, do: Operations, transposed: bool) -> list[Any]:
         """From cells to bands or, transposed, back. `twiddles(column)` gives one."""
         values = list(values)

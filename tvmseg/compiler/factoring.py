@@ -39,18 +39,27 @@ class Factors:
         self.network.run(slots, lambda n: self.network.twiddles[:, n], arrays, True)
         return max(arrays.largest, float(np.abs(self.weights).max(initial=0)))
 
+    def within(self, capacity: float, grain: float) -> "Factors":
+        """The same, with parts so small that on inputs from 0 to 1 no partial sum exceeds
+        `capacity`. Their peaks are multiples of `grain`, so that a constant part stays exact."""
+        matrices = self.network.matrices
+        reaches = np.maximum(matrices.clip(min=0).sum(axis=2), -matrices.clip(max=0).sum(axis=2))
+        scales = []
+        for band, part in zip(self.network.bands, self.parts, strict=True):
+            sums = np.tensordot(np.abs(part), reaches[:, band])
+            scales.append(np.minimum(capacity / sums // grain * grain, 1 - grain))
+        parts = [part * scale[:, None, None] for part, scale in zip(self.parts, scales, strict=True)]
+        return Factors(self.network, parts, self.weights / np.concatenate(scales))
+
 
 def factorise(basis: np.ndarray, levels: int, turns: bool, inverse: bool) -> Factors:
     """`basis` is [frequencies, cells]."""
     length, basis = basis.shape[1], basis.astype(np.float64)
     net, tolerances = network(length, levels, turns), rounding_of(basis).ravel()
-    slots = len(net.cells)
-    units = list(np.broadcast_to(np.eye(slots)[:, :, None], (slots, slots, net.steps)))
-    matrices = np.array(net.run(units, lambda n: net.twiddles[:, n], Arrays(), False))
     columns = basis[:, net.cells]
     if not inverse:
         columns /= np.bincount(net.cells.ravel())[net.cells]  # An odd line's middle is read twice.
-    solved = np.einsum("kcm,mcs->kms", columns, np.linalg.inv(matrices.transpose(2, 0, 1)))
+    solved = np.einsum("kcm,mcs->kms", columns, np.linalg.inv(net.matrices))
     shared = [_shared(solved[:, :, band], tolerances) for band in net.bands]
     return Factors(net, [part for part, _ in shared], np.hstack([weight for _, weight in shared]))
 

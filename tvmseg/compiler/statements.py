@@ -121,5 +121,12 @@ class Statements:
         around.append(tirx.For(counter, self.index(0), self.index(extent), kind, self.body()))
         self._open = around
 
+    @contextmanager
+    def when(self, condition: tirx.Expr) -> Iterator[None]:
+        around, self._open = self._open, []
+        yield
+        around.append(tirx.IfThenElse(condition, self.body(), None))
+        self._open = around
+
     def body(self) -> tirx.Stmt:
         return tirx.stmt_seq(*self._open)

@@ -3,17 +3,19 @@
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
+import numpy as np
 import tvm
 from tvm import tirx
 
-from tvmseg.compiler.statements import cast, element_type, instruction, joined
+from tvmseg.compiler.statements import Statements, cast, element_type, instruction, joined
 from tvmseg.errors import TvmsegError
 
+T = TypeVar("T")
 ONE = 1 << 15
 """As a fraction."""
 
@@ -28,6 +30,27 @@ class Dot:
     """int16; or int8, and then each input is multiplied as two digits."""
     multiply_add: Callable[[tirx.Expr, tirx.Expr, tirx.Expr], tirx.Expr]
     """From the sums, the weights, and one group of factors repeated in every lane."""
+    columns_together: int = 1
+    """How many of one row's weights lie side by side. They are `lanes` / this columns apart."""
+    zip_bytes: int = 0
+    """If set, vectors are only cheap to interleave within pieces of this size."""
+
+    def arrange(self, weights: np.ndarray) -> np.ndarray:
+        """[..., group, lanes] to [..., the bytes of an operand]."""
+        *others, _, _ = weights.shape
+        parts = weights.reshape(*others, self.group, self.columns_together, -1)
+        return np.moveaxis(parts, -1, -3).reshape(*others, -1)
+
+    def interleave(self, rows: list[T], shuffle: Callable[[T, T, list[int]], T]) -> list[T]:
+        """From a vector of each of a group's rows to as many operands."""
+        if len(rows) == 1:
+            return rows
+        half, size = len(rows) // 2, self.lanes * self.group
+        unit, piece = half * self.columns_together, min(self.zip_bytes or size, size)
+        places = np.arange(2 * size).reshape(2, size // piece, 2, -1, unit)
+        orders = places.transpose(2, 1, 3, 0, 4).reshape(2, -1).tolist()
+        pairs = zip(*(self.interleave(part, shuffle) for part in (rows[:half], rows[half:])), strict=True)
+        return [shuffle(a, b, order) for a, b in pairs for order in orders]
 
 
 @dataclass
@@ -46,6 +69,8 @@ class Backend(ABC):
     """How many independent accumulators keep the multipliers busy."""
     mask_run: ClassVar[int]
     """How many cells of a mask are best packed into bytes and stored at once."""
+    narrows_probabilities: ClassVar[bool] = False
+    """Whether floats from 0 to 1 are transformed sooner in 16 bits, their conversion included."""
     needed_features: ClassVar[tuple[str, ...]] = ()
     """How the names start of the LLVM features without which the intrinsics cannot compile."""
 
@@ -78,9 +103,12 @@ class Backend(ABC):
         product = self.fraction(value, factor)
         return total + product if sign > 0 else total - product
 
-    def exceed(self, values: list[tirx.Expr], limits: list[tirx.Expr]) -> tirx.Expr:
-        """One vector of booleans, for all the values in turn."""
-        return joined(values) > joined(limits)
+    def exceed(
+        self, code: Statements, values: Iterable[list[tirx.Expr]], limits: list[tirx.Expr]
+    ) -> list[tirx.Expr]:
+        """For each row, one vector of booleans. `values` computes the rows' vectors for one limit
+        after another, so that each may be narrowed before the next needs registers."""
+        return [joined(row) > joined(limits) for row in zip(*values, strict=True)]
 
 
 def load_backend(instruction_set: str) -> type[Backend]:

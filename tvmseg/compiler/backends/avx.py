@@ -1,20 +1,30 @@
 """AVX2 and AVX-512: two multipliers with a latency of four, fed by broadcast loads."""
 
+from collections.abc import Iterable
+from itertools import zip_longest
+
 from tvm import tirx
 
 from tvmseg.compiler.backends import Backend, Dot
-from tvmseg.compiler.statements import cast, instruction, joined, lanes_of, split, vector_type
+from tvmseg.compiler.statements import Statements, cast, instruction, joined, lanes_of, split, vector_type, view
 
 # By the number of int16 lanes, with the feature that each needs.
 WIDTHS = {32: "avx512bw", 16: "avx2", 8: "sse2"}
 PAIR_SUMS = {32: "avx512.pmaddw.d.512", 16: "avx2.pmadd.wd", 8: "sse2.pmadd.wd"}
 FRACTIONS = {32: "avx512.pmul.hr.sw.512", 16: "avx2.pmul.hr.sw", 8: "ssse3.pmul.hr.sw.128"}
+# By the vectors that make a run: where packing leaves each four cells of two rows.
+PACKED_ORDERS = {("int16x16", 1): [0, 1, 4, 5, 2, 3, 6, 7], ("float32x8", 2): [0, 4, 2, 6, 1, 5, 3, 7]}
+
+
+def _pack(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
+    name, dtype = ("packssdw", "int16x16") if lanes_of(a) == 8 else ("packsswb", "int8x32")
+    return instruction(f"x86.avx2.{name}", dtype, a, b)
 
 
 class Avx(Backend):
     architectures = ("x86_64",)
     multiplies_in_flight = 8
-    # Packing 32 cells at once would need three shuffles across AVX2's halves, which are slow.
+    narrows_probabilities = True
     mask_run = 16
 
     @property
@@ -23,14 +33,37 @@ class Avx(Backend):
         for two 8-bit operands would saturate, or need two digits and so be no faster."""
 
         def multiply_add(sums: tirx.Expr, weights: tirx.Expr, pair: tirx.Expr) -> tirx.Expr:
-            return sums + self._on_halfwords(PAIR_SUMS, "int32", cast("int16", weights), pair)
+            # Shifts widen the even and the odd bytes sooner than shuffles would.
+            words = view("int16", weights)
+            pair = split(pair, lanes_of(words))[0]
+            halves = (words << 8) >> 8, words >> 8
+            return sums + joined([self._on_halfwords(PAIR_SUMS, "int32", h, pair) for h in halves])
 
-        return Dot(self.vector_bytes // 4, 2, "int16", multiply_add)
+        return Dot(self.vector_bytes // 2, 2, "int16", multiply_add, columns_together=2, zip_bytes=16)
 
     def fraction(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
         if "ssse3" not in self.features:
             return super().fraction(value, factor)
         return self._on_halfwords(FRACTIONS, "int16", value, factor)
+
+    def exceed(
+        self, code: Statements, values: Iterable[list[tirx.Expr]], limits: list[tirx.Expr]
+    ) -> list[tirx.Expr]:
+        """AVX2 packs two rows into one register, which takes a third fewer instructions."""
+        dtype = str(limits[0].ty.dtype)
+        if "avx2" not in self.features or (dtype, len(limits)) not in PACKED_ORDERS:
+            return super().exceed(code, values, limits)
+        narrowed = []
+        for rows, limit in zip(values, limits, strict=True):
+            flags = [-cast(f"int{limit.ty.dtype.bits}", value > limit) for value in rows]
+            pairs = zip_longest(flags[::2], flags[1::2], fillvalue=flags[-1])
+            narrowed.append([code.let(_pack(*pair)) for pair in pairs])
+        results = []
+        for both in zip(*narrowed, strict=True):
+            words = view("int32", _pack(*both) if len(both) > 1 else both[0])
+            ordered = tirx.Shuffle([words], PACKED_ORDERS[dtype, len(limits)])
+            results += split(view("int8", code.let(ordered)) < 0, self.mask_run)
+        return results[: len(rows)]
 
     def _on_halfwords(
         self, names: dict[int, str], result: str, a: tirx.Expr, b: tirx.Expr

@@ -1,9 +1,11 @@
 """Hexagon's 128-byte vector extension, integers only."""
 
+from collections.abc import Iterable, Sequence
+
 from tvm import tirx
 
 from tvmseg.compiler.backends import Backend, Dot
-from tvmseg.compiler.statements import cast, element_type, instruction, lanes_of, view
+from tvmseg.compiler.statements import Statements, cast, element_type, instruction, lanes_of, view
 
 VECTOR_BYTES = 128
 FRACTIONS = {"int16x64": "vmpyhvsrs", "int32x32": "vmpyowh.rnd"}
@@ -13,6 +15,12 @@ def _on_vectors(name: str, result: str, *operands: tirx.Expr) -> tirx.Expr:
     """LLVM takes every HVX register for 32 words."""
     words = [view("int32", operand) for operand in operands]
     return view(result, instruction(f"hexagon.V6.{name}.128B", "int32x32", *words))
+
+
+def _low_bytes(vectors: Sequence[tirx.Expr]) -> tirx.Expr:
+    if len(vectors) == 4:
+        vectors = [_on_vectors("vpackeh", "int16", vectors[n + 1], vectors[n]) for n in (0, 2)]
+    return _on_vectors("vpackeb", "int8", vectors[1], vectors[0])
 
 
 class Hvx(Backend):
@@ -31,16 +39,17 @@ class Hvx(Backend):
             return _on_vectors(name, element_type(value), value, factor)
         return super().fraction(value, factor)
 
-    def exceed(self, values: list[tirx.Expr], limits: list[tirx.Expr]) -> tirx.Expr:
+    def exceed(
+        self, code: Statements, values: Iterable[list[tirx.Expr]], limits: list[tirx.Expr]
+    ) -> list[tirx.Expr]:
         """LLVM would join the predicates through memory, so they are packed as integers."""
-        if str(values[0].ty.dtype) not in FRACTIONS or sum(map(lanes_of, values)) != VECTOR_BYTES:
-            return super().exceed(values, limits)
-        flags = [cast(element_type(v), v > limit) for v, limit in zip(values, limits, strict=True)]
-        while len(flags) > 1:
-            name, result = ("vpackeb", "int8") if len(flags) == 2 else ("vpackeh", "int16")
-            pairs = zip(flags[1::2], flags[::2], strict=True)
-            flags = [_on_vectors(name, result, high, low) for high, low in pairs]
-        return flags[0] > 0
+        if str(limits[0].ty.dtype) not in FRACTIONS or sum(map(lanes_of, limits)) != VECTOR_BYTES:
+            return super().exceed(code, values, limits)
+        flags = (
+            [code.let(cast(element_type(limit), value > limit)) for value in rows]
+            for rows, limit in zip(values, limits, strict=True)
+        )
+        return [_low_bytes(row) > 0 for row in zip(*flags, strict=True)]
 
 
 BACKEND = Hvx

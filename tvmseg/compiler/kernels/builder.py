@@ -53,7 +53,7 @@ class Pointer:
     def prefetch(self) -> None:
         """Into the second-level cache. An address beyond the tensor does no harm."""
         arguments = [tirx.address_of(self.load()), *(tirx.const(n, "int32") for n in (0, int(__import__("os").environ.get("LOC", 2)), 1))]
-        call = tvm.ir.Call(tvm.ir.Op.get("tirx.prefetch"), arguments, ret_ty="int32")
+        call = tvm.ir.Call(tvm.ir.Op.get("tirx.prefetch"), arguments, ret_ty="void")
         self.code.add(tirx.Evaluate(call))
 
 

@@ -7,7 +7,7 @@ which stays in the first-level cache.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import ceil, log2
@@ -18,7 +18,9 @@ from tvm import tirx
 from tvmseg.compiler.factoring import Factors, factorise, sparse_rows
 from tvmseg.compiler.kernels.arithmetic import Floats, Fractions
 from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, Pointer, dividing, overlapped
-from tvmseg.compiler.kernels.strips import MARGIN, FixedStrip, Strip
+from tvmseg.compiler.backends import ONE
+from tvmseg.compiler.kernels.fixed_strips import MARGIN, UNIT_BITS, FixedStrip, UnitStrip, unit_scale
+from tvmseg.compiler.kernels.strips import Strip
 from tvmseg.compiler.kernels.tiles import Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import Contract
@@ -45,29 +47,40 @@ def contract_kernel(op: Contract, machine: Machine) -> Kernel:
     name = ("inverse" if op.inverse else "forward") + ("" if op.threshold is None else "_threshold")
     strips = pieces(op.inner, op.strip)
     jobs, tasks = op.outer * strips, 1
-    kernel, lanes = KernelBuilder(name, op, machine, tasks), vector_lanes(op, machine)
+    kernel = KernelBuilder(name, op, machine, tasks)
     factors = factorise(op.matrix / np.float64(op.full or 1), op.levels, op.turns, op.inverse)
-    do = Fractions(kernel, lanes, f"int{op.bits}") if op.bits else Floats(kernel, lanes)
-    exponent = ceil(log2(factors.gain() * (1 + 1 / MARGIN) or 1)) if op.bits else 0
-    factors = replace(factors, weights=np.ldexp(factors.weights, -exponent))
     with kernel.tasks(), kernel.share(jobs) as job:
-        if True:
-            place = op, do, job // strips, overlapped(job % strips, op.strip, op.inner)
-            writer = _Writer(op, do, factors, FixedStrip(*place, exponent) if op.bits else Strip(*place))
-            (writer.inverse if op.inverse else writer.forward)()
+        _write_strip(kernel, op, factors, job // strips, overlapped(job % strips, op.strip, op.inner))
     return kernel.finish("int16" if op.bits else "float32")
+
+
+def _write_strip(code: KernelBuilder, op: Contract, factors: Factors, *place: tirx.Expr) -> None:
+    lanes = vector_lanes(op, code.machine)
+    if not op.bits:
+        _Writer(factors, Strip(op, Floats(code, lanes), *place)).write()
+        return
+    kind, scaled, gain = FixedStrip, factors, factors.gain()
+    if op.bits == 16 and not op.inverse:
+        largest = unit_scale(op) * op.full or 1 << UNIT_BITS
+        capacity = ONE * (1 - 1 / MARGIN) / largest
+        scaled = replace(factors, weights=factors.weights / unit_scale(op)).within(capacity, 1 / ONE)
+        kind, gain = UnitStrip, np.abs(scaled.weights).sum(axis=1).max()
+    exponent = ceil(log2(gain * (1 + 1 / MARGIN) or 1))
+    strip = kind(op, Fractions(code, lanes, f"int{op.bits}"), *place, exponent)
+    _Writer(replace(scaled, weights=np.ldexp(scaled.weights, -exponent)), strip).write()
+    if isinstance(strip, UnitStrip) and not op.full:
+        with code.when(strip.failed()):
+            _write_strip(code, replace(op, bits=0), factors, *place)
 
 
 @dataclass
 class _Writer:
-    op: Contract
-    do: Floats
     factors: Factors
     strip: Strip
 
     def __post_init__(self) -> None:
-        op, do, network = self.op, self.do, self.factors.network
-        self.code, self.network = do.code, network
+        op, do, network = self.strip.op, self.strip.do, self.factors.network
+        self.op, self.do, self.code, self.network = op, do, do.code, network
         self.twiddles = do.factors("twiddles", network.twiddles)
         counts = [len(part) for part in self.factors.parts]
         self.parts = do.code.scratch("parts", sum(counts) * op.strip, do.dtype)
@@ -77,12 +90,16 @@ class _Writer:
             for band, count in zip(network.bands, counts, strict=True)
         ]
 
+    def write(self) -> None:
+        (self.inverse if self.op.inverse else self.forward)()
+        self.strip.check_bytes()
+
     def forward(self) -> None:
         op, code, do, strip = self.op, self.code, self.do, self.strip
         blocks = self.network.steps // op.block
         if blocks > 1:
             code.clear(self.first_parts[-1] * op.strip, self.parts)
-        with code.loop(blocks) as block:
+        with code.loop(blocks) as block, strip.trying():
             for step, cells, twiddles in self._orbits(block):
                 size = self._side_by_side
                 for left in code.unrolled(op.strip, size, max(1, E("UN") * do.lanes // size)):
@@ -103,13 +120,19 @@ class _Writer:
                 shape = len(matrix), depth, op.strip
                 multiply(do, Product(*shape, table, depth, self._rows(band), parts, op.strip, blocks > 1))
         self._mix(self.factors.weights, self._rows(self.parts), strip.run, strip.write)
-        strip.check_bytes()
 
     def inverse(self) -> None:
         op, code, do, strip = self.op, self.code, self.do, self.strip
 
-        def store(part: Index, column: Index, vectors: list[tirx.Expr]) -> None:
-            (self.parts + part * op.strip + column).store(*vectors)
+        def store(rows: list[Index], column: Index, values: Iterable[list[tirx.Expr]]) -> None:
+            ((vector,),), (part,) = values, rows
+            (self.parts + part * op.strip + column).store(vector)
+
+        def unfolded(column: Index) -> list[tirx.Expr]:
+            values = [do.zero] * len(cells)
+            for slot, place in self._places(step, column).items():
+                values[slot] = code.let(place.load(do.lanes))
+            return self.network.run(values, twiddles, do, transposed=True)
 
         self._mix(self.factors.weights.T, strip.rows(), do.lanes, store)
         with code.loop(self.network.steps // op.block) as block:
@@ -120,19 +143,9 @@ class _Writer:
                 shape = rows, depth, op.strip
                 multiply(do, Product(*shape, table, depth, self._rows(parts), band, op.strip))
             for step, cells, twiddles in self._orbits(block):
-                size = max(strip.run, self._side_by_side)
-                for column in code.unrolled(op.strip, size, max(1, E("UN") * do.lanes // size)):
-                    runs = []
-                    for lane in range(0, size, do.lanes):
-                        values = [do.zero] * len(cells)
-                        for slot, place in self._places(step, column + lane).items():
-                            values[slot] = code.let(place.load(do.lanes))
-                        runs.append(self.network.run(values, twiddles, do, transposed=True))
-                    for cell, *vectors in zip(cells, *runs, strict=True):
-                        for lane in range(0, size, strip.run):
-                            run = vectors[lane // do.lanes : (lane + strip.run) // do.lanes]
-                            strip.write(cell, column + lane, run)
-        strip.check_bytes()
+                for left in code.unrolled(op.strip, strip.run, max(1, self._side_by_side // strip.run)):
+                    columns = (left + lane for lane in range(0, strip.run, do.lanes))
+                    strip.write(cells, left, map(unfolded, columns))
 
     @property
     def _side_by_side(self) -> int:
@@ -179,7 +192,7 @@ class _Writer:
         matrix: np.ndarray,
         read: Callable[[Index, Index], tirx.Expr],
         run: int,
-        write: Callable[[Index, Index, list[tirx.Expr]], None],
+        write: Callable[[list[Index], Index, Iterable[list[tirx.Expr]]], None],
     ) -> None:
         """Multiply by a sparse matrix."""
         code, do, (sources, weights) = self.code, self.do, sparse_rows(matrix)
@@ -206,4 +219,4 @@ class _Writer:
                     for start in range(0, size, run)
                 }
                 for start, vectors in results.items():
-                    write(row, left + start, vectors)
+                    write([row], left + start, ([vector] for vector in vectors))

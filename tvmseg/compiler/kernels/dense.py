@@ -6,10 +6,10 @@ sees a few long streams. For a batch, the weights lie in narrow panels, each of 
 item from the cache.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 from tvm import tirx
@@ -24,8 +24,8 @@ from tvmseg.compiler.ops import Dense
 from tvmseg.compiler.statements import Index, cast, spread
 
 import os
-TILE_ = lambda: int(os.environ.get("TILE", "0"))
-STREAMS = int(os.environ.get("STREAMS", "8"))
+E = lambda k, d=0: int(os.environ.get(k, d))
+STREAMS = 8
 """How many rows of weights are read side by side."""
 MOST_VECTORS = 4
 MOST_ITEMS = 24
@@ -42,30 +42,42 @@ def _tasks(op: Dense, machine: Machine) -> int:
     return max(1, min(machine.threads, op.weight.nbytes // LEAST_TASK_BYTES))
 
 
+def _streams(op: Dense, machine: Machine) -> int:
+    """How many groups of rows are read side by side."""
+    dot = _dot(op, machine)
+    return E("SG", 4) if dot and dot.group > 1 and op.skip_zeros else E("STREAMS", STREAMS)
+
+
 def pack_dense(op: Dense, machine: Machine) -> Dense:
-    """The weights become [panels, groups of inputs, a panel's outputs, a group's inputs]."""
+    """The weights become [panels, groups of inputs, a panel's outputs, a group's inputs]. Where
+    rows are skipped, a group's rows are instead stored apart, and interleaved as they are read."""
     (inputs, outputs), dot = op.weight.shape, _dot(op, machine)
+    op = replace(op, skip_zeros=op.skip_zeros and len(op.index) == 1)
     lanes, group = (dot.lanes, dot.group) if dot else (machine.float_lanes, 1)
-    if len(op.index) == 1 and TILE_() and not op.skip_zeros:
-        vectors = min(pieces(outputs, lanes), TILE_())
-    elif len(op.index) > 1:
-        vectors = min(pieces(outputs, lanes), machine.target.vector_registers // 8)
+    vectors = pieces(pieces(outputs, _tasks(op, machine)), lanes)
+    if len(op.index) > 1:
+        vectors = min(vectors, max(1, machine.target.vector_registers * machine.word_lanes // 8 // lanes))
+    elif E("TILE") and not op.skip_zeros:
+        vectors = min(vectors, E("TILE"))
     else:
-        vectors = pieces(pieces(outputs, _tasks(op, machine)), lanes)
         # Padding a narrow layer would add much to the weights that are read.
-        vectors = round_up(vectors, MOST_VECTORS if vectors > 16 else 1)
-    width = vectors * lanes
-    # The list of groups is filled up with one of zeros.
-    groups = round_up(pieces(inputs, group) + op.skip_zeros, STREAMS)
+        vectors = round_up(vectors, MOST_VECTORS if vectors > 16 else group if op.skip_zeros else 1)
+    width, groups = vectors * lanes, round_up(pieces(inputs, group), _streams(op, machine))
     padded = np.pad(op.weight, [(0, groups * group - inputs), (0, max(width - outputs, 0))])
     starts = np.minimum(np.arange(0, outputs, width), max(outputs - width, 0))
-    panels = [padded[:, start : start + width].reshape(groups, group, width) for start in starts]
-    return replace(op, weight=np.ascontiguousarray(np.swapaxes(panels, 2, 3)))
+    weight = np.stack([padded[:, start : start + width] for start in starts])
+    if dot:
+        weight = dot.arrange(weight.reshape(len(starts), groups, group, vectors, lanes).swapaxes(2, 3))
+    if dot and op.skip_zeros:
+        places = list(np.arange(group * group * lanes).reshape(group, -1))
+        sources = dot.interleave(places, lambda a, b, order: np.append(a, b)[order])
+        rows = weight.reshape(len(starts), groups, vectors // group, -1)[..., np.argsort(sources, None)]
+        weight = rows.reshape(*rows.shape[:3], group, -1).swapaxes(2, 3)
+    return replace(op, weight=np.ascontiguousarray(weight).reshape(len(starts), groups, width, group))
 
 
 def dense_kernel(op: Dense, machine: Machine) -> Kernel:
     items, panels = len(op.index), len(op.weight)
-    op = replace(op, skip_zeros=op.skip_zeros and items == 1)
     name = "dense" + "_sparse" * op.skip_zeros + "_relu" * op.relu
     kernel = KernelBuilder(name, op, machine, min(panels, _tasks(op, machine)))
     dot = _dot(op, machine)
@@ -77,7 +89,7 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
             with kernel.loop(block) as item:
                 writer.inputs.prepare(first + item, item)
             with kernel.share(panels) as panel:
-                (writer.stream if items == 1 and (op.skip_zeros or not TILE_()) else writer.tile)(panel)
+                (writer.stream if items == 1 and (op.skip_zeros or not E("TILE")) else writer.tile)(panel)
                 with kernel.loop(block) as item:
                     writer.finish(panel, first + item, item)
     return kernel.finish("int8" if dot else "float32")
@@ -97,23 +109,44 @@ class _Writer:
         self.totals = code.scratch("totals", self.items * self.inputs.digits * self.width, self.do.dtype)
 
     def stream(self, panel: Index) -> None:
-        code, do, digits = self.code, self.do, range(self.inputs.digits)
+        op, code, do, digits = self.op, self.code, self.do, range(self.inputs.digits)
+        streams, registers = _streams(op, code.machine), code.machine.target.vector_registers
         code.clear(len(digits) * self.width, self.totals)
-        vectors = dividing(self.width // do.lanes, MOST_VECTORS)
-        with self._rounds() as places:
-            factors = [
-                [do.factor(self.inputs.row(digit), *place) for digit in digits] for place in places
-            ]
+        most = registers // E("SV", 4) * code.machine.word_lanes // do.lanes // len(digits)
+        vectors = dividing(self.width // do.lanes, max(min(most, 8), self.group if op.skip_zeros else 1))
+        rounds = self.groups // streams
+        if op.skip_zeros:
+            rounds = code.let((self.inputs.count + (streams * self.group - 1)) // (streams * self.group))
+        with code.loop(rounds) as number:
+            first = number * streams
+            factors = [[do.factor(self.inputs.row(d), first, n) for d in digits] for n in range(streams)]
+            readers = [self._reader(panel, first + n, vectors) for n in range(streams)]
             with code.steps(self.width, vectors * do.lanes) as left:
                 columns = [left + n * do.lanes for n in range(vectors)]
                 sums = [[self.totals + d * self.width + column for d in digits] for column in columns]
                 totals = [[code.let(each.load(do.lanes)) for each in both] for both in sums]
-                for place, its_factors in zip(places, factors, strict=True):
-                    for column, both in zip(columns, totals, strict=True):
-                        weights = code.let(self._weights(panel, sum(place), column))
+                for read, its_factors in zip(readers, factors, strict=True):
+                    for weights, both in zip(read(left), totals, strict=True):
                         both[:] = [do.add(t, weights, f) for t, f in zip(both, its_factors, strict=True)]
-                for pointer, total in zip(sum(sums, []), sum(totals, []), strict=True):
+                for pointer, total in zip(chain(*sums), chain(*totals), strict=True):
                     pointer.store(total)
+
+    def _reader(self, panel: Index, group: Index, vectors: int) -> Callable[[Index], Iterator[tirx.Expr]]:
+        """From a column to that many operands, of a group of the rows that count."""
+        code, lanes, dot = self.code, self.do.lanes, self.inputs.dot
+        if not self.op.skip_zeros:
+            return lambda left: (code.let(self._weights(panel, group, left + n * lanes)) for n in range(vectors))
+        weights = self.weights + panel * (self.groups * self.group * self.width)
+        listed = ((self.inputs.listed + group * self.group + n).load() for n in range(self.group))
+        rows = [weights + code.let(row) * self.width for row in listed]
+
+        def read(left: Index) -> Iterator[tirx.Expr]:
+            for column in range(0, vectors * lanes, self.group * lanes):
+                loaded = [code.let((row + left + column).load(self.group * lanes)) for row in rows]
+                zipped = lambda a, b, order: code.let(tirx.Shuffle([a, b], order))
+                yield from dot.interleave(loaded, zipped) if dot else loaded
+
+        return read
 
     def tile(self, panel: Index) -> None:
         product = Product(
@@ -148,24 +181,3 @@ class _Writer:
     def _weights(self, panel: Index, group: Index, column: Index) -> tirx.Expr:
         start = ((panel * self.groups + group) * self.width + column) * self.group
         return (self.weights + start).load(self.do.lanes * self.group)
-
-    @contextmanager
-    def _rounds(self) -> Iterator[list[tuple[Index, int]]]:
-        """A loop over the groups that count; yields STREAMS of them, each as a sum."""
-        code = self.code
-        if not self.op.skip_zeros:
-            with code.steps(self.groups, STREAMS) as start:
-                yield [(start, n) for n in range(STREAMS)]
-            return
-        listed, count = code.scratch("listed", self.groups + STREAMS, "int32"), code.variable(code.index(0))
-        with code.steps(self.groups, STREAMS) as start:
-            flags = [code.let(cast("int32", self.inputs.counts(start + n))) for n in range(STREAMS)]
-            for n, flag in enumerate(flags):
-                # No branch: every group is written, and the next overwrites one of zeros.
-                (listed + count).store(code.index(start + n))
-                code.assign(count, count + flag)
-        for n in range(STREAMS):
-            (listed + count + n).store(tirx.const(self.groups - 1, "int32"))
-        with code.loop(code.let((count + (STREAMS - 1)) // STREAMS)) as number:
-            groups = (code.let((listed + number * STREAMS + n).load()) for n in range(STREAMS))
-            yield [(group, 0) for group in groups]

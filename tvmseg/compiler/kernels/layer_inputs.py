@@ -42,10 +42,10 @@ class LayerInputs:
         """From `item` of the batch, which has this `place` among the rows."""
         code = self.code
         if not self._units:
-            self._gather(item, self.row(place))
+            self._list(item, self.row(place))
             return
         values = code.scratch("values", self.stride, "float32")
-        self._gather(item, values)
+        self._list(item, values)
         exponent = code.let(exponent_of(largest_magnitude(code, self.stride, values)))
         (self._units + place).store(Scale(code, exponent, self.op.bits).unit)
         scale = Scale(code, spread(exponent, self._lanes), self.op.bits)
@@ -59,12 +59,27 @@ class LayerInputs:
         """What one unit of an integer factor stands for."""
         return self.code.let((self._units + place).load()) if self._units else None
 
-    def counts(self, group: Index) -> tirx.Expr:
-        """Whether any factor of this group is not zero, for a lone item."""
-        rows = [self.row(digit) + group * self._group for digit in range(self.digits)]
-        bits = 8 * self._group * np.dtype(self._factors.dtype).itemsize
-        words = (view(f"int{bits}", row.load(self._group)) for row in rows)
-        return tirx.NE(reduce(tirx.bitwise_or, words), tirx.const(0, f"int{bits}"))
+    def _list(self, item: Index, to: Pointer) -> None:
+        """Gather the inputs and, if zeros are skipped, keep only the others."""
+        code, inputs = self.code, self.op.index.shape[1]
+        # From a whole vector back, since the inputs overwrite the start.
+        kept = 0 if self.op.skip_zeros else inputs // self._lanes * self._lanes
+        if kept < self.stride:
+            code.clear(self.stride - kept, to + kept)
+        if not self.op.skip_zeros:
+            self._gather(item, to)
+            return
+        gathered = code.scratch("gathered", inputs, "float32")
+        self._gather(item, gathered)
+        self.listed = code.scratch("listed", self.stride, "int32")
+        self.count = code.variable(code.index(0))
+        code.clear(self.stride, self.listed)
+        for row in code.unrolled(inputs, 1, 8):
+            # No branch: a zero is written too, and the next input overwrites it.
+            bits = code.let(view("int32", (gathered + row).load()))
+            (to + self.count).store(view("float32", bits))
+            (self.listed + self.count).store(code.index(row))
+            code.assign(self.count, self.count + cast("int32", tirx.NE(bits << 1, code.index(0))))
 
     def _gather(self, item: Index, to: Pointer) -> None:
         op, code = self.op, self.code
@@ -74,10 +89,6 @@ class LayerInputs:
         def scaled(value: tirx.Expr, position: Index, lanes: int) -> tirx.Expr:
             return value * (steps + position).load(lanes) if steps else value
 
-        if inputs < self.stride:
-            # From a whole vector back, since the inputs overwrite the start.
-            kept = inputs // code.machine.word_lanes * code.machine.word_lanes
-            code.clear(self.stride - kept, to + kept)
         apart = int(op.index[-1, 0] - op.index[0, 0]) // max(items - 1, 1)
         are_alike = (np.diff(op.index, axis=0) == apart).all()
         data = code.data + (item * apart if are_alike else 0)

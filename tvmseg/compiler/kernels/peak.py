@@ -10,7 +10,7 @@ from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, Poi
 from tvmseg.compiler.kernels.scaling import INFINITY, magnitude_bits
 from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import NotFinite, shape_of
-from tvmseg.compiler.statements import Index, cast
+from tvmseg.compiler.statements import Index, cast, lanes_of
 
 
 def lane_peaks(code: KernelBuilder, count: int, read: Callable[[Index], tirx.Expr]) -> tirx.Expr:
@@ -27,11 +27,18 @@ def peak(code: KernelBuilder, size: int, lanes: int, read: Reader) -> tirx.Expr:
     peaks = lane_peaks(code, size // lanes, lambda n: read(n * lanes, lanes))
     if size % lanes:
         peaks = code.let(tirx.max(peaks, read(size - lanes, lanes)))
-    # Rotations keep the vector whole, which HVX needs.
+    return across_lanes(code, peaks, tirx.max)
+
+
+def across_lanes(
+    code: KernelBuilder, vector: tirx.Expr, combine: Callable[[tirx.Expr, tirx.Expr], tirx.Expr]
+) -> tirx.Expr:
+    """A scalar from all the lanes. Rotations keep the vector whole, which HVX needs."""
+    lanes = lanes_of(vector)
     for distance in (1 << n for n in range(lanes.bit_length() - 1)):
-        rotated = tirx.Shuffle([peaks], [(lane + distance) % lanes for lane in range(lanes)])
-        peaks = code.let(tirx.max(peaks, rotated))
-    return code.let(tirx.Shuffle([peaks], [0])) if lanes > 1 else peaks
+        rotated = tirx.Shuffle([vector], [(lane + distance) % lanes for lane in range(lanes)])
+        vector = code.let(combine(vector, rotated))
+    return code.let(tirx.Shuffle([vector], [0]) if lanes > 1 else vector)
 
 
 def largest_magnitude(code: KernelBuilder, size: int, floats: Pointer) -> tirx.Expr:

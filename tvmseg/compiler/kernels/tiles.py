@@ -42,12 +42,12 @@ class Tile:
 
     def fits(self, depth: int, size: int, machine: Machine) -> bool:
         """Each sum takes `size` registers."""
-        operands, factors = self.vectors * (depth if self.holds_operands else 1), 1
+        operands, factors = self.vectors * size * (depth if self.holds_operands else 1), 1
         if machine.backend.multiplies_by_lane:
             # One more, since in-order cores need an operand loaded well ahead of its use.
             factors = self.rows + 1
         elif self.rows < self.vectors and not self.holds_operands:
-            operands, factors = 1, self.rows
+            operands, factors = size, self.rows
         # A product that is not added in the same instruction needs a register of its own.
         needed = self.rows * self.vectors * size + operands + factors + machine.fixed_point
         return needed <= machine.target.vector_registers

@@ -27,6 +27,8 @@ LEAST_COLUMNS = 64
 """For fewer, the conversions cost as much as 16 bits save."""
 MOST_FREQUENCIES = 128
 """The roundings of more terms would add up to as much as those of the weights."""
+LONGEST_SUM = 5000
+"""Its cells, which set its step, times the square root of its terms, whose roundings add up."""
 
 
 def quantise(machine: Machine) -> tvm.transform.Pass:
@@ -43,16 +45,23 @@ class _Quantiser:
         if dense := Dense.match(call):
             return self._layer(graph, dense)
         if (contract := Contract.match(call)) and self.machine.fixed_point:
-            return graph.emit(replace(contract, bits=self._bits(contract)))
+            return graph.emit(replace(contract, bits=self._bits(graph, contract)))
         return None
 
-    def _bits(self, op: Contract) -> int:
-        """An inverse has short sums, which 16 bits hold. Those of a forward transform need 32, in
-        which floats are as fast as integers, and need no pass to find the input's peak."""
-        is_short = op.inverse and len(op.matrix) <= MOST_FREQUENCIES and not op.full
-        if is_short and op.inner >= LEAST_COLUMNS:
+    def _bits(self, graph: Graph, op: Contract) -> int:
+        """16 where the sums are short. Others need 32, in which floats are as fast as integers."""
+        backend, (frequencies, cells) = self.machine.backend, op.matrix.shape
+        if op.inverse:
+            is_short = frequencies <= MOST_FREQUENCIES and not op.full
+        else:
+            # A model's own input is likely to be from 0 to 1, and bytes always are.
+            is_input = isinstance(graph.definition(op.data), relax.Var) and op.shift is None
+            is_unit = op.full or (is_input and backend.narrows_probabilities)
+            depth = op.line_multiplies / frequencies
+            is_short = is_unit and op.threshold is None and cells**2 * depth <= LONGEST_SUM**2
+        if is_short and op.inner >= int(__import__("os").environ.get("LC", LEAST_COLUMNS)):
             return 16
-        return 0 if self.machine.backend.has_vector_floats else 32
+        return 0 if backend.has_vector_floats else 32
 
     def _layer(self, graph: Graph, op: Dense) -> relax.Expr:
         if not self.machine.fixed_point:
