@@ -1,8 +1,6 @@
 """Runs a bundle's libmodel.a under qemu-user, inside a small static program."""
 
-import os
 import shutil
-import subprocess
 import tempfile
 import weakref
 from collections import Counter
@@ -16,10 +14,11 @@ from tvmseg.runtime.devices.address import Address
 from tvmseg.runtime.devices.channel import Channel
 from tvmseg.runtime.devices.piped import PipedModel
 from tvmseg.runtime.devices.protocol import READY, REQUEST
+from tvmseg.runtime.devices.step_counter import count_steps
 from tvmseg.runtime.static_program import link_program
 
 WAY_OUT = "check the emulated processor's name, and use QEMU 7.2 or newer"
-HARNESS_FUNCTIONS = b"main\n", b"run_call\n"
+HARNESS_FUNCTIONS = "main", "run_call"
 
 
 class EmulatedModel(PipedModel):
@@ -51,28 +50,8 @@ class EmulatedModel(PipedModel):
     def count_steps(self, tensor: np.ndarray) -> Counter[str]:
         """The instructions (on Hexagon, packets) of one call, by the function that has them."""
         self(tensor)  # Whatever can go wrong is reported by an ordinary call.
-        # QEMU logs each block of code that it enters; these make every block one instruction.
-        # The option changed its name in QEMU 8.1.
-        logging = {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1", "QEMU_LOG": "exec,nochain"}
-        counts: Counter[bytes] = Counter()
-        entry = self._entry.encode()
-        with tempfile.TemporaryFile() as source:
-            source.write(REQUEST.pack(0, 1) + tensor.astype(np.float32).tobytes())
-            source.seek(0)
-            with subprocess.Popen(
-                self._command,
-                env=os.environ | logging,
-                stdin=source,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.PIPE,
-            ) as process:
-                inside = False
-                for line in process.stderr or ():
-                    function = line.rpartition(b"] ")[2]
-                    if not inside:
-                        inside = function.startswith(entry)
-                    if inside := inside and function not in HARNESS_FUNCTIONS:
-                        counts[function] += 1
-        if process.returncode or not counts:
+        request = REQUEST.pack(0, 1) + tensor.astype(np.float32).tobytes()
+        counts = count_steps(self._command, request, self._entry, HARNESS_FUNCTIONS)
+        if not counts:
             raise TvmsegError(f"{self.place} did not log the instructions; use QEMU 7.2 or newer")
-        return Counter({name.decode().strip(): count for name, count in counts.items()})
+        return counts
