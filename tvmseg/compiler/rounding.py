@@ -32,6 +32,8 @@ DAMPING = 0.02
 """The share of each input taken to be unpredictable, since the moments are only a guess."""
 RESTRAINT = 0.05
 """Keeps a small input from making up for a large one, which would take its weights out of range."""
+MAX_MOVE = 0.2
+"""In steps, for a row that cancels earlier error: it bounds the harm of a wrong guess."""
 SOFT_MAX_POWER, BALANCING_ROUNDS = 48, 60
 BLOCK = 64
 
@@ -213,7 +215,9 @@ def _feed_back(
 
     target = wanted[order].astype(np.float32)
     inherited = moments.errors[backwards] @ (target * units)[::-1]
-    target -= cho_solve((factor, True), inherited)[::-1] / units
+    moves = cho_solve((factor, True), inherited)[::-1] / units
+    lengths = np.sqrt(np.mean(moves**2, axis=1, keepdims=True))
+    target -= moves / np.maximum(lengths / MAX_MOVE, 1)
 
     shares = factor[::-1, ::-1].T * units.T
     shares = np.ascontiguousarray(shares / np.diag(shares)[:, None])
