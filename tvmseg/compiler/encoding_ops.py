@@ -36,3 +36,8 @@ class PackBits(Op):
     @property
     def out_dtype(self) -> str:
         return "uint8"
+
+    @property
+    def fills_bytes(self) -> bool:
+        """Whether no line has spare bits, so that all can be packed as one."""
+        return (1, *shape_of(self.data))[-1] % 8 == 0

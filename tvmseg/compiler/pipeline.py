@@ -64,7 +64,7 @@ def machine_passes(
         skip_zeros(),
         *([stack_items(options.task_items)] if options.task_items > 1 else []),
         fuse_threshold(),
-        *([fuse_encodings()] if options.is_encoded else []),
+        *([fuse_encodings(machine)] if options.is_encoded else []),
         *([guard_input(options.byte_grid)] if guard else []),
         # Fit the constants to the machine.
         *([quantise(machine)] if machine.precision != "f32" else []),

@@ -69,8 +69,10 @@ class Backend(ABC):
     """How many independent accumulators keep the multipliers busy."""
     mask_run: ClassVar[int]
     """How many cells of a mask are best packed into bytes and stored at once."""
-    narrows_probabilities: ClassVar[bool] = False
-    """Whether floats from 0 to 1 are transformed sooner in 16 bits, their conversion included."""
+    steps_at_a_time: ClassVar[int] = 4
+    """How far a tile's loop is unrolled."""
+    gathers_flags: ClassVar[bool] = False
+    """Whether one instruction turns a vector of comparisons into bits."""
     needed_features: ClassVar[tuple[str, ...]] = ()
     """How the names start of the LLVM features without which the intrinsics cannot compile."""
 
@@ -82,6 +84,11 @@ class Backend(ABC):
     @property
     @abstractmethod
     def dot(self) -> Dot: ...
+
+    @property
+    def narrows_probabilities(self) -> bool:
+        """Whether floats from 0 to 1 are transformed sooner in 16 bits, conversion included."""
+        return False
 
     def to_float32(self, weights: tirx.Expr) -> tirx.Expr:
         return cast("float32", weights)
@@ -103,12 +110,10 @@ class Backend(ABC):
         product = self.fraction(value, factor)
         return total + product if sign > 0 else total - product
 
-    def exceed(
-        self, code: Statements, values: Iterable[list[tirx.Expr]], limits: list[tirx.Expr]
-    ) -> list[tirx.Expr]:
-        """For each row, one vector of booleans. `values` computes the rows' vectors for one limit
-        after another, so that each may be narrowed before the next needs registers."""
-        return [joined(row) > joined(limits) for row in zip(*values, strict=True)]
+    def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
+        """For each row of integers, one vector of booleans. `values` computes all the rows' first
+        vectors, then their second, so that each may be narrowed before the next needs registers."""
+        return [joined(row) < 0 for row in zip(*values, strict=True)]
 
 
 def load_backend(instruction_set: str) -> type[Backend]:

@@ -1,7 +1,7 @@
 """AVX2 and AVX-512: two multipliers with a latency of four, fed by broadcast loads."""
 
 from collections.abc import Iterable
-from itertools import zip_longest
+from itertools import chain
 
 from tvm import tirx
 
@@ -12,8 +12,8 @@ from tvmseg.compiler.statements import Statements, cast, instruction, joined, la
 WIDTHS = {32: "avx512bw", 16: "avx2", 8: "sse2"}
 PAIR_SUMS = {32: "avx512.pmaddw.d.512", 16: "avx2.pmadd.wd", 8: "sse2.pmadd.wd"}
 FRACTIONS = {32: "avx512.pmul.hr.sw.512", 16: "avx2.pmul.hr.sw", 8: "ssse3.pmul.hr.sw.128"}
-# By the vectors that make a run: where packing leaves each four cells of two rows.
-PACKED_ORDERS = {("int16x16", 1): [0, 1, 4, 5, 2, 3, 6, 7], ("float32x8", 2): [0, 4, 2, 6, 1, 5, 3, 7]}
+# Where packing leaves each four cells of two rows.
+PACKED_ORDERS = {"int16x16": [0, 1, 4, 5, 2, 3, 6, 7], "int32x8": [0, 4, 2, 6, 1, 5, 3, 7]}
 
 
 def _pack(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
@@ -24,7 +24,8 @@ def _pack(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
 class Avx(Backend):
     architectures = ("x86_64",)
     multiplies_in_flight = 8
-    narrows_probabilities = True
+    steps_at_a_time = 1
+    gathers_flags = True
     mask_run = 16
 
     @property
@@ -41,29 +42,34 @@ class Avx(Backend):
 
         return Dot(self.vector_bytes // 2, 2, "int16", multiply_add, columns_together=2, zip_bytes=16)
 
+    @property
+    def narrows_probabilities(self) -> bool:
+        return True
+
     def fraction(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
         if "ssse3" not in self.features:
             return super().fraction(value, factor)
         return self._on_halfwords(FRACTIONS, "int16", value, factor)
 
-    def exceed(
-        self, code: Statements, values: Iterable[list[tirx.Expr]], limits: list[tirx.Expr]
-    ) -> list[tirx.Expr]:
+    def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
         """AVX2 packs two rows into one register, which takes a third fewer instructions."""
-        dtype = str(limits[0].ty.dtype)
-        if "avx2" not in self.features or (dtype, len(limits)) not in PACKED_ORDERS:
-            return super().exceed(code, values, limits)
-        narrowed = []
-        for rows, limit in zip(values, limits, strict=True):
-            flags = [-cast(f"int{limit.ty.dtype.bits}", value > limit) for value in rows]
-            pairs = zip_longest(flags[::2], flags[1::2], fillvalue=flags[-1])
-            narrowed.append([code.let(_pack(*pair)) for pair in pairs])
+        values = iter(values)
+        rows = next(values)
+        dtype = str(rows[0].ty.dtype)
+        if "avx2" not in self.features or dtype not in PACKED_ORDERS or len(rows) % 2:
+            return super().negative(code, chain([rows], values))
+        narrowed = [
+            [code.let(_pack(*pair)) for pair in zip(each[::2], each[1::2], strict=True)]
+            for each in chain([rows], values)
+        ]
         results = []
         for both in zip(*narrowed, strict=True):
-            words = view("int32", _pack(*both) if len(both) > 1 else both[0])
-            ordered = tirx.Shuffle([words], PACKED_ORDERS[dtype, len(limits)])
-            results += split(view("int8", code.let(ordered)) < 0, self.mask_run)
-        return results[: len(rows)]
+            packed = both[0] if dtype == "int16x16" else _pack(both[0], both[-1])
+            ordered = code.let(tirx.Shuffle([view("int32", packed)], PACKED_ORDERS[dtype]))
+            flags = code.let(cast("int8", view("int8", ordered) < 0))
+            for half in split(flags, self.mask_run):
+                results.append(split(half, len(both) * lanes_of(rows[0]))[0] > 0)
+        return results
 
     def _on_halfwords(
         self, names: dict[int, str], result: str, a: tirx.Expr, b: tirx.Expr

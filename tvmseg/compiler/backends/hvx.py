@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from tvm import tirx
 
 from tvmseg.compiler.backends import Backend, Dot
-from tvmseg.compiler.statements import Statements, cast, element_type, instruction, lanes_of, view
+from tvmseg.compiler.statements import Statements, element_type, instruction, joined, lanes_of, view
 
 VECTOR_BYTES = 128
 FRACTIONS = {"int16x64": "vmpyhvsrs", "int32x32": "vmpyowh.rnd"}
@@ -17,10 +17,12 @@ def _on_vectors(name: str, result: str, *operands: tirx.Expr) -> tirx.Expr:
     return view(result, instruction(f"hexagon.V6.{name}.128B", "int32x32", *words))
 
 
-def _low_bytes(vectors: Sequence[tirx.Expr]) -> tirx.Expr:
+def _high_bytes(vectors: Sequence[tirx.Expr]) -> tirx.Expr:
+    if str(vectors[0].ty.dtype) not in FRACTIONS or sum(map(lanes_of, vectors)) != VECTOR_BYTES:
+        return joined(vectors)
     if len(vectors) == 4:
-        vectors = [_on_vectors("vpackeh", "int16", vectors[n + 1], vectors[n]) for n in (0, 2)]
-    return _on_vectors("vpackeb", "int8", vectors[1], vectors[0])
+        vectors = [_on_vectors("vpackoh", "int16", vectors[n + 1], vectors[n]) for n in (0, 2)]
+    return _on_vectors("vpackob", "int8", vectors[1], vectors[0])
 
 
 class Hvx(Backend):
@@ -39,17 +41,9 @@ class Hvx(Backend):
             return _on_vectors(name, element_type(value), value, factor)
         return super().fraction(value, factor)
 
-    def exceed(
-        self, code: Statements, values: Iterable[list[tirx.Expr]], limits: list[tirx.Expr]
-    ) -> list[tirx.Expr]:
-        """LLVM would join the predicates through memory, so they are packed as integers."""
-        if str(limits[0].ty.dtype) not in FRACTIONS or sum(map(lanes_of, limits)) != VECTOR_BYTES:
-            return super().exceed(code, values, limits)
-        flags = (
-            [code.let(cast(element_type(limit), value > limit)) for value in rows]
-            for rows, limit in zip(values, limits, strict=True)
-        )
-        return [_low_bytes(row) > 0 for row in zip(*flags, strict=True)]
+    def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
+        """LLVM would join the predicates through memory, so the integers are packed first."""
+        return [_high_bytes(row) < 0 for row in zip(*values, strict=True)]
 
 
 BACKEND = Hvx

@@ -1,11 +1,16 @@
 """NEON, 64-bit and 32-bit."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from tvm import tirx
 
 from tvmseg.compiler.backends import Backend, Dot
-from tvmseg.compiler.statements import cast, instruction, view
+from tvmseg.compiler.statements import Statements, cast, instruction, joined, lanes_of, view
+
+
+def _odd_lanes(vector: tirx.Expr) -> tirx.Expr:
+    return tirx.Shuffle([vector], [*range(1, lanes_of(vector), 2)])
 
 
 class Neon(Backend):
@@ -20,6 +25,10 @@ class Neon(Backend):
             return Dot(4, 4, "int8", partial(instruction, f"{self._family}.sdot", "int32x4"))
         # LLVM makes this one widening move and two widening multiply-adds.
         return Dot(8, 1, "int16", lambda sums, a, b: sums + cast("int32", a) * cast("int32", b))
+
+    @property
+    def narrows_probabilities(self) -> bool:
+        return "rdm" in self.features
 
     def to_float32(self, weights: tirx.Expr) -> tirx.Expr:
         if "vfp4" in self.features and weights.ty.dtype == "float16x4":
@@ -45,6 +54,11 @@ class Neon(Backend):
             return super().add_fraction(total, value, factor, sign)
         name = "sqrdmlah" if sign > 0 else "sqrdmlsh"
         return instruction(f"aarch64.neon.{name}", "int16x8", total, value, factor)
+
+    def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
+        """One instruction takes the high bytes of two vectors."""
+        rows = map(joined, zip(*values, strict=True))
+        return [_odd_lanes(view("int8", r)) < 0 if r.ty.dtype == "int16x16" else r < 0 for r in rows]
 
     @property
     def _family(self) -> str:

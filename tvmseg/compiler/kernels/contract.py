@@ -8,6 +8,7 @@ which stays in the first-level cache.
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import ceil, log2
@@ -19,8 +20,8 @@ from tvmseg.compiler.factoring import Factors, factorise, sparse_rows
 from tvmseg.compiler.kernels.arithmetic import Floats, Fractions
 from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, Pointer, dividing, overlapped
 from tvmseg.compiler.backends import ONE
-from tvmseg.compiler.kernels.fixed_strips import MARGIN, UNIT_BITS, FixedStrip, UnitStrip, unit_scale
-from tvmseg.compiler.kernels.strips import Strip
+from tvmseg.compiler.kernels.fixed_strips import MARGIN, FixedStrip, UnitStrip, unit_scale
+from tvmseg.compiler.kernels.strips import Rows, Strip
 from tvmseg.compiler.kernels.tiles import Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import Contract
@@ -59,9 +60,9 @@ def _write_strip(code: KernelBuilder, op: Contract, factors: Factors, *place: ti
     if not op.bits:
         _Writer(factors, Strip(op, Floats(code, lanes), *place)).write()
         return
-    kind, scaled, gain = FixedStrip, factors, factors.gain()
+    kind, scaled, gain = FixedStrip, replace(factors, weights=-factors.weights), factors.gain()
     if op.bits == 16 and not op.inverse:
-        largest = unit_scale(op) * op.full or 1 << UNIT_BITS
+        largest = unit_scale(op) * (op.full or 1)
         capacity = ONE * (1 - 1 / MARGIN) / largest
         scaled = replace(factors, weights=factors.weights / unit_scale(op)).within(capacity, 1 / ONE)
         kind, gain = UnitStrip, np.abs(scaled.weights).sum(axis=1).max()
@@ -81,47 +82,48 @@ class _Writer:
     def __post_init__(self) -> None:
         op, do, network = self.strip.op, self.strip.do, self.factors.network
         self.op, self.do, self.code, self.network = op, do, do.code, network
+        self.blocks = network.steps // op.block
         self.twiddles = do.factors("twiddles", network.twiddles)
-        counts = [len(part) for part in self.factors.parts]
-        self.parts = do.code.scratch("parts", sum(counts) * op.strip, do.dtype)
-        self.first_parts = [0, *accumulate(counts)]
-        self.bands = [
-            do.code.scratch("band", op.block * len(band) * op.strip, do.dtype) if count else None
-            for band, count in zip(network.bands, counts, strict=True)
-        ]
+        self.parts = do.code.scratch("parts", self.factors.weights.shape[1] * op.strip, do.dtype)
+        self.orbit_size = len(network.cells) * op.strip
+        self.bands = do.code.scratch("bands", op.block * self.orbit_size, do.dtype)
+        """[orbits, slots, columns]."""
+        starts = accumulate(map(len, self.factors.parts), initial=0)
+        self.products = {
+            slot: (matrix[:, :, number], self.parts + start * op.strip)
+            for band, matrix, start in zip(network.bands, self.factors.parts, starts, strict=False)
+            for number, slot in enumerate(band)
+            if len(matrix)
+        }
+        """For each slot that matters: its matrix, [parts, orbits], and those parts."""
 
     def write(self) -> None:
-        (self.inverse if self.op.inverse else self.forward)()
+        (self._inverse if self.op.inverse else self._forward)()
         self.strip.check_bytes()
 
-    def forward(self) -> None:
+    def _forward(self) -> None:
         op, code, do, strip = self.op, self.code, self.do, self.strip
-        blocks = self.network.steps // op.block
-        if blocks > 1:
-            code.clear(self.first_parts[-1] * op.strip, self.parts)
-        with code.loop(blocks) as block, strip.trying():
-            for step, cells, twiddles in self._orbits(block):
+        if self.blocks > 1:
+            code.clear(self.factors.weights.shape[1] * op.strip, self.parts)
+        firsts = [band[0] for band in self.network.bands if self.blocks == 1]
+        with code.loop(self.blocks) as block, strip.trying():
+            with self._orbits(block) as (memory, cells, twiddles):
                 size = self._side_by_side
-                for left in code.unrolled(op.strip, size, max(1, E("UN") * do.lanes // size)):
+                with code.steps(op.strip, size) as left:
                     columns = [left + lane for lane in range(0, size, do.lanes)]
                     orbits = [[strip.read(cell, column) for cell in cells] for column in columns]
-                    if ahead := E("PF") * (op.inner >= 128):
-                        for cell, sign in zip(cells, self._signs, strict=True):
-                            for line in range(0, size, 16):
-                                (strip.source(cell + sign * ahead, left + line) if ahead > 0 else strip.source(cell, left + line - ahead)).prefetch()
                     orbits = [self.network.run(o, twiddles, do, transposed=False) for o in orbits]
-                    for slot, place in self._places(step, left).items():
-                        for number, values in enumerate(orbits):
-                            (place + number * do.lanes).store(values[slot])
-            for band, matrix, parts in self._products():
-                depth = op.block * matrix.shape[2]
-                table = do.factors("matrix", matrix.reshape(len(matrix), blocks, depth).swapaxes(0, 1))
-                table += block * (len(matrix) * depth * do.factor_size)
-                shape = len(matrix), depth, op.strip
-                multiply(do, Product(*shape, table, depth, self._rows(band), parts, op.strip, blocks > 1))
-        self._mix(self.factors.weights, self._rows(self.parts), strip.run, strip.write)
+                    for slot in self.products:
+                        for column, values in zip(columns, orbits, strict=True):
+                            (memory + slot * op.strip + column).store(values[slot])
+            for slot, (matrix, parts) in self.products.items():
+                table = self._table(matrix.reshape(-1, self.blocks, op.block).swapaxes(0, 1), block)
+                band = self._rows(self.bands + slot * op.strip, self.orbit_size)
+                shape = len(matrix), op.block, op.strip
+                multiply(do, Product(*shape, table, op.block, band, parts, op.strip, slot not in firsts))
+        self._mix(self.factors.weights, self._rows(self.parts, op.strip), strip.run, strip.write)
 
-    def inverse(self) -> None:
+    def _inverse(self) -> None:
         op, code, do, strip = self.op, self.code, self.do, self.strip
 
         def store(rows: list[Index], column: Index, values: Iterable[list[tirx.Expr]]) -> None:
@@ -129,20 +131,19 @@ class _Writer:
             (self.parts + part * op.strip + column).store(vector)
 
         def unfolded(column: Index) -> list[tirx.Expr]:
-            values = [do.zero] * len(cells)
-            for slot, place in self._places(step, column).items():
-                values[slot] = code.let(place.load(do.lanes))
+            load = self._rows(memory, op.strip)
+            slots = range(len(cells))
+            values = [code.let(load(s, column)) if s in self.products else do.zero for s in slots]
+            values[0] = strip.common(values[0], column)
             return self.network.run(values, twiddles, do, transposed=True)
 
         self._mix(self.factors.weights.T, strip.rows(), do.lanes, store)
-        with code.loop(self.network.steps // op.block) as block:
-            for band, matrix, parts in self._products():
-                depth, rows = len(matrix), op.block * matrix.shape[2]
-                table = do.factors("matrix", matrix.transpose(1, 2, 0))
-                table += block * (rows * depth * do.factor_size)
-                shape = rows, depth, op.strip
-                multiply(do, Product(*shape, table, depth, self._rows(parts), band, op.strip))
-            for step, cells, twiddles in self._orbits(block):
+        with code.loop(self.blocks) as block:
+            for slot, (matrix, parts) in self.products.items():
+                shape, band = (op.block, len(matrix), op.strip), self.bands + slot * op.strip
+                table, operand = self._table(matrix.T, block), self._rows(parts, op.strip)
+                multiply(do, Product(*shape, table, len(matrix), operand, band, self.orbit_size))
+            with self._orbits(block) as (memory, cells, twiddles):
                 for left in code.unrolled(op.strip, strip.run, max(1, self._side_by_side // strip.run)):
                     columns = (left + lane for lane in range(0, strip.run, do.lanes))
                     strip.write(cells, left, map(unfolded, columns))
@@ -151,46 +152,34 @@ class _Writer:
     def _side_by_side(self) -> int:
         """The columns whose orbits fit the registers together."""
         most = max(1, self.code.machine.target.vector_registers // 2 // len(self.network.cells))
-        return self.do.lanes * dividing(self.op.strip // self.do.lanes, max(E("SBS", 1), min(most, UNROLLED)))
+        return self.do.lanes * dividing(self.op.strip // self.do.lanes, E("SBS", min(most, UNROLLED)))
 
-    @property
-    def _signs(self) -> list[int]:
-        return [1 if cells[-1] > cells[0] else -1 for cells in self.network.cells]
-
+    @contextmanager
     def _orbits(
         self, block: tirx.Expr
-    ) -> Iterator[tuple[tirx.Expr, list[tirx.Expr], Callable[[int], tirx.Expr]]]:
-        """A loop over a block: each orbit's number within it, its cells and its twiddles."""
-        count = self.network.twiddles.shape[1]
+    ) -> Iterator[tuple[Pointer, list[Index], Callable[[int], tirx.Expr]]]:
+        """A loop over a block: each orbit's place in `bands`, its cells and its twiddles."""
+        count, slots = self.network.twiddles.shape[1], len(self.network.cells)
+        table = self.code.constant("cells", self.network.cells.T.astype(np.int32))
         with self.code.loop(self.op.block) as step:
             orbit = block * self.op.block + step
             twiddles = [self.do.factor(self.twiddles, orbit * count, n) for n in range(count)]
-            starts = self.network.cells[:, 0].tolist()
-            cells = [start + sign * orbit for start, sign in zip(starts, self._signs, strict=True)]
-            yield step, cells, twiddles.__getitem__
+            # From a table, or LLVM would keep a register for each constant distance between them.
+            cells = [self.code.let((table + orbit * slots + n).load()) for n in range(slots)]
+            yield self.bands + step * self.orbit_size, cells, twiddles.__getitem__
 
-    def _places(self, step: Index, column: Index) -> dict[int, Pointer]:
-        """Of the slots whose band has any part."""
-        return {
-            slot: memory + (step * len(band) + number) * self.op.strip + column
-            for band, memory in zip(self.network.bands, self.bands, strict=True)
-            for number, slot in enumerate(band)
-            if memory
-        }
+    def _table(self, matrix: np.ndarray, block: tirx.Expr) -> Pointer:
+        """This block's share of a matrix, in which the blocks lie one after another."""
+        share = matrix.size // self.blocks * self.do.factor_size
+        return self.do.factors("matrix", matrix) + block * share
 
-    def _products(self) -> Iterator[tuple[Pointer, np.ndarray, Pointer]]:
-        """Each band's values, its matrix and its parts."""
-        for band, matrix, first in zip(self.bands, self.factors.parts, self.first_parts, strict=False):
-            if band:
-                yield band, matrix, self.parts + first * self.op.strip
-
-    def _rows(self, memory: Pointer) -> Callable[[Index, Index], tirx.Expr]:
-        return lambda row, column: (memory + row * self.op.strip + column).load(self.do.lanes)
+    def _rows(self, memory: Pointer, stride: int) -> Rows:
+        return lambda row, column: (memory + row * stride + column).load(self.do.lanes)
 
     def _mix(
         self,
         matrix: np.ndarray,
-        read: Callable[[Index, Index], tirx.Expr],
+        read: Rows,
         run: int,
         write: Callable[[list[Index], Index, Iterable[list[tirx.Expr]]], None],
     ) -> None:

@@ -6,31 +6,31 @@ from dataclasses import dataclass
 from functools import reduce
 from math import ceil, log2
 
+import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.kernels.builder import dividing
 from tvmseg.compiler.kernels.peak import across_lanes, lane_peaks
-from tvmseg.compiler.kernels.scaling import BIAS, MANTISSA_BITS, NOT_FINITE_EXPONENT, WIDE_BITS, Scale, exponent_of, leading_zeros, magnitude_bits
+from tvmseg.compiler.kernels.scaling import BIAS, IMPLIED_ONE, NOT_FINITE_EXPONENT, WIDE_BITS, Scale, exponent_of, leading_zeros, magnitude_bits
 from tvmseg.compiler.kernels.strips import Rows, Strip
 from tvmseg.compiler.ops import Contract
-from tvmseg.compiler.statements import Index, cast, instruction, joined, lanes_of, spread, view
+from tvmseg.compiler.statements import Index, cast, joined, lanes_of, spread, view
 
 MARGIN = 64
 """In 16 bits, one part in this many of the range is left for the rounding on the way."""
 BYTE_BITS = 8
 SUM_BITS = 20
-UNIT_BITS = 12
+UNIT_BITS = 11
 """Of an input from 0 to 1. The sum of an orbit's eight then fits 16 bits."""
-LEAST_UNIT_BITS = 10
-"""Inputs that all have fewer are too small for such a fixed scale."""
-TWO = 1 << 30
-"""The bits of 2.0."""
+LEAST_UNIT_PEAK = 0.25
+"""Smaller inputs would use too few of those bits."""
 
 
 @dataclass
 class FixedStrip(Strip):
-    """Each column is scaled so that the sum of its magnitudes fits a value. No factor on the way
-    exceeds 1, so nothing can saturate or wrap."""
+    """Each column is scaled so that the sum of its magnitudes fits half the range of a value. No
+    factor on the way exceeds 1, so nothing can saturate or wrap. The results are made negated: once
+    the threshold is added, in the other half of the range, their signs are the mask."""
 
     factor_exponent: int
 
@@ -38,7 +38,7 @@ class FixedStrip(Strip):
         super().__post_init__()
         op, code, rows = self.op, self.code, self.op.in_shape[1]
         # 32 bits can spare those that it takes to bound the sum by the peak.
-        self._bits = 15 if op.bits == 16 else min(WIDE_BITS, 31 - ceil(log2(rows + 2)))
+        self._bits = 14 if op.bits == 16 else min(WIDE_BITS, 30 - ceil(log2(rows + 2)))
         self._exponents = code.scratch("exponents", op.strip, "int32")
         lanes = self.do.lanes
         with code.steps(op.strip, lanes) as column:
@@ -55,6 +55,11 @@ class FixedStrip(Strip):
             return self.code.let(numbers << (self._bits - BYTE_BITS))
         integers = self._scale(column, self.do.lanes).to_integers(numbers)
         return self.code.let(cast(self.do.dtype, integers))
+
+    def common(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
+        if self.op.threshold is None:
+            return totals
+        return self.code.let(totals + (self._thresholds + column).load(self.do.lanes))
 
     def rows(self) -> Rows:
         """Converted just once, since most are read twice."""
@@ -99,18 +104,15 @@ class FixedStrip(Strip):
         return Scale(self.code, exponents, self._bits, self.factor_exponent)
 
     def _to_floats(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
-        return self._scale(column, lanes_of(totals)).to_floats(totals)
+        return self._scale(column, lanes_of(totals)).to_floats(-totals)
 
-    def _limits(self, column: Index) -> tirx.Expr:
-        return (self._thresholds + column).load(self.do.lanes)
+    def _margin(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
+        return totals if self.op.inverse else self.common(totals, column)
 
 
 def unit_scale(op: Contract) -> int:
     """What a `UnitStrip` multiplies its inputs by."""
-    if op.full:
-        return 1 << (UNIT_BITS - op.full.bit_length())
-    # Even, so that 0.5 stays exact; and no power of two, so that no input gives -2 below.
-    return (1 << UNIT_BITS) - 2
+    return 1 << (UNIT_BITS + 1 - op.full.bit_length() if op.full else UNIT_BITS)
 
 
 @dataclass
@@ -121,33 +123,31 @@ class UnitStrip(Strip):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._seen = self.code.variable(spread(tirx.const(TWO, "int32"), self.do.lanes // 2))
+        # As unsigned bits, all that is negative or not finite is above 1.
+        self._peaks = self.code.variable(spread(tirx.const(0, "uint32"), self.do.lanes // 2))
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
         code, lanes, scale = self.code, self.do.lanes, unit_scale(self.op)
         if self.op.full:
             return code.let(self._numbers(row, column, lanes) * tirx.const(scale, "int16"))
-        # Added to 2, a number is rounded into the low bits. If it is out of range, or not finite,
-        # it sets a higher bit.
-        half = lanes // 2
-        two, step = (spread(tirx.const(n, "float32"), half) for n in (2, scale * 2.0 ** (1 - MANTISSA_BITS)))
-        floats = (self._numbers(row, column + lane, half) for lane in (0, half))
-        low, high = (code.let(view("int32", instruction("fma", str(two.ty.dtype), f, step, two))) for f in floats)
-        code.assign(self._seen, self._seen | (low | high))
-        # The two vectors' lanes alternate, which takes no shuffle.
-        words = [view("int16", low), view("int16", code.let(high << 16))]
-        return code.let(tirx.Shuffle(words, [lane + lane % 2 * lanes for lane in range(lanes)]))
+        floats = [code.let(self._numbers(row, column + n, lanes // 2)) for n in (0, lanes // 2)]
+        larger = code.let(tirx.max(*(view("uint32", each) for each in floats)))
+        code.assign(self._peaks, tirx.max(self._peaks, larger))
+        rounder = tirx.const(IMPLIED_ONE / scale, "float32")
+        rounded = [code.let(view("int16", each + rounder)) for each in floats]
+        # The two vectors' columns alternate, which is cheaper than keeping them in order.
+        return code.let(tirx.Shuffle(rounded, [n + n % 2 * (lanes - 1) for n in range(lanes)]))
 
     def trying(self) -> AbstractContextManager[None]:
-        return nullcontext() if self.op.full else self.code.when(self._bits_seen() >> UNIT_BITS < 1)
+        return nullcontext() if self.op.full else self.code.when(self._peak() <= _bits_of(1))
 
     def failed(self) -> tirx.Expr:
         """Whether the floats were out of range or too small, so that the results mean nothing."""
-        seen = self._bits_seen()
-        return tirx.any(seen >> UNIT_BITS > 0, seen >> (LEAST_UNIT_BITS - 1) < 1)
+        peak = self._peak()
+        return tirx.any(peak > _bits_of(1), peak < _bits_of(LEAST_UNIT_PEAK))
 
-    def _bits_seen(self) -> tirx.Expr:
-        return view("uint32", across_lanes(self.code, self._seen, tirx.bitwise_or) ^ TWO)
+    def _peak(self) -> tirx.Expr:
+        return across_lanes(self.code, self._peaks, tirx.max)
 
     def _to_floats(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
         if not self.op.full:
@@ -155,3 +155,7 @@ class UnitStrip(Strip):
             totals = joined([(words << 16) >> 16, words >> 16])
         exponent = spread(tirx.const(BIAS - 1, "int32"), lanes_of(totals))
         return Scale(self.code, exponent, 0, self.factor_exponent).to_floats(totals)
+
+
+def _bits_of(number: float) -> tirx.Expr:
+    return tirx.const(int(np.float32(number).view(np.uint32)), "uint32")

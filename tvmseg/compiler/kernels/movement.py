@@ -1,14 +1,16 @@
 """Kernels that only move elements."""
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 from tvm import tirx
 
+from tvmseg.compiler.encoding_ops import PackBits
 from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
 from tvmseg.compiler.ops import ZERO, Select, Transpose
-from tvmseg.compiler.statements import Index, view
+from tvmseg.compiler.statements import Index, cast, joined, view
 
 UNROLLED_CELLS = 64
 
@@ -36,6 +38,24 @@ def _run(sources: np.ndarray) -> int:
     """The longest pieces into which `sources` divides that are each consecutive, or all ZERO."""
     expected = np.where(sources[:-1] == ZERO, ZERO, sources[:-1] + 1)
     return int(np.gcd.reduce(np.flatnonzero(sources[1:] != expected) + 1, initial=sources.size))
+
+
+def pack_bits_kernel(op: PackBits, machine: Machine) -> Kernel:
+    """Shifts bring each four cells together in a byte, and then each two of those."""
+    kernel, size = KernelBuilder("pack_bits", op, machine), prod(op.out_shape)
+    lanes = power_of_two_within(min(size, machine.target.vector_bytes))
+
+    def nibbles(start: Index, cells: int) -> tirx.Expr:
+        words = kernel.let(view("uint32", cast("uint8", (kernel.data + start).load(cells))))
+        words = kernel.let(words | (words >> 7))
+        return words | (words >> 14)
+
+    with kernel.steps(size, lanes) as start:
+        cells = max(lanes, 4)
+        parts = [nibbles(8 * start + n, cells) for n in range(0, 8 * lanes, cells)]
+        pairs = kernel.let(view("uint16", cast("uint8", joined(parts))))
+        (kernel.out + start).store(cast("uint8", pairs | (pairs >> 4)))
+    return kernel.finish()
 
 
 def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:

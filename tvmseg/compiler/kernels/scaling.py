@@ -7,6 +7,7 @@ conversions are made of integer instructions.
 from dataclasses import dataclass
 from math import frexp
 
+import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.kernels.builder import KernelBuilder
@@ -85,14 +86,14 @@ class Scale:
         return view("float32", bits | self._nan_if_not_finite)
 
     def limit(self, threshold: float, dtype: str) -> tirx.Expr:
-        """A total stands for more than `threshold` just if it exceeds this."""
+        """A total in half the range of `dtype` stands for more than `threshold` if it exceeds this."""
         fraction, exponent = frexp(threshold)
         whole, lanes = int(fraction * 2**31), lanes_of(self.exponent)
         shift = self.code.let(self._unit_exponent + (31 - exponent))
         out_of_reach = INT32_MAX * ((whole > 0) - (whole < 0))
         in_units = spread(tirx.const(whole, "int32"), lanes) >> tirx.max(tirx.min(shift, 31), 0)
-        limit = choose(shift < 0, out_of_reach, in_units)
-        return limit if dtype == "int32" else cast(dtype, tirx.max(tirx.min(limit, 32767), -32768))
+        limit, most = choose(shift < 0, out_of_reach, in_units), 1 << (np.iinfo(dtype).bits - 2)
+        return cast(dtype, tirx.max(tirx.min(limit, most), -most))
 
     @property
     def unit(self) -> tirx.Expr:

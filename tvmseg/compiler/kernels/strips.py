@@ -65,12 +65,19 @@ class Strip:
             (vectors,) = values
             results = [self._to_floats(vector, column) for vector in vectors]
         else:
-            limits = [code.let(self._limits(column)) for column in columns]
-            results = code.machine.backend.exceed(code, values, limits)
+            margins = (
+                [self._margin(vector, column) for vector in vectors]
+                for vectors, column in zip(values, columns, strict=True)
+            )
+            results = code.machine.backend.negative(code, margins)
         start = (self.left + column) // (8 if op.packs else 1)
         for row, result in zip(rows, results, strict=True):
             place = code.out + (self.outer * height + row) * width + start
             place.store(packed_bits(result) if op.packs else result)
+
+    def common(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
+        """In an inverse: the term that all the cells of an orbit have, on its way to them."""
+        return totals
 
     def trying(self) -> AbstractContextManager[None]:
         """Around the work on one block of orbits."""
@@ -110,7 +117,8 @@ class Strip:
     def _to_floats(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
         return totals
 
-    def _limits(self, column: Index) -> tirx.Expr:
-        return spread(tirx.const(self.op.threshold, "float32"), self.do.lanes)
+    def _margin(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
+        """Integers that are negative where the results exceed the threshold."""
+        return -cast("int32", totals > tirx.const(self.op.threshold, "float32"))
 
 

@@ -13,7 +13,6 @@ from tvmseg.compiler.statements import Index
 
 SHALLOW = 8
 """The operands of a sum of at most this many terms may stay in registers."""
-STEPS_AT_A_TIME = 4
 MOST_ROWS, MOST_VECTORS = 12, 8
 
 
@@ -52,14 +51,15 @@ class Tile:
         needed = self.rows * self.vectors * size + operands + factors + machine.fixed_point
         return needed <= machine.target.vector_registers
 
-    def cost(self, machine: Machine) -> float:
+    def cost(self, depth: int, machine: Machine) -> float:
         """Issue slots for one step in depth, which is bound by multiplies, loads or latency."""
         multiplies, loads = self.rows * self.vectors, self.rows + self.vectors
         if self.holds_operands:
             # The sums are so short that the next tile's overlap them.
-            return max(multiplies, machine.backend.multiplies_in_flight / 2) + self.rows / 4
+            return max(multiplies, machine.backend.multiplies_in_flight / 2) + self.rows / 4 + 1
         # Loads are not quite free even where multiplies are the bound.
-        return max(multiplies, loads, machine.backend.multiplies_in_flight) + loads / 4 + 1 / 2
+        bound = max(multiplies, loads, machine.backend.multiplies_in_flight)
+        return bound + loads / 4 + 1 + multiplies / depth
 
 
 def _cuts(extent: int, most: int) -> Iterator[tuple[int, int, int]]:
@@ -77,7 +77,7 @@ def choose_tile(product: Product, vectors: int, size: int, machine: Machine) -> 
     def cost(tile: Tile) -> float:
         both = pairs(_cuts(product.rows, tile.rows), _cuts(vectors, tile.vectors))
         total = sum(
-            down * across * Tile(rows, width, tile.holds_operands).cost(machine)
+            down * across * Tile(rows, width, tile.holds_operands).cost(product.depth, machine)
             for (_, down, rows), (_, across, width) in both
         )
         return total + vectors * tile.holds_operands
@@ -131,7 +131,7 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
         add_steps(0, product.depth)
     else:
         # A loop of two rounds or more, or LLVM would hoist the loads out of the tile and spill them.
-        count = dividing(product.depth, min(STEPS_AT_A_TIME, product.depth // 2))
+        count = dividing(product.depth, min(int(__import__("os").environ.get("SAT",code.machine.backend.steps_at_a_time)), product.depth // 2))
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)
         with code.steps(product.depth, count) as start:

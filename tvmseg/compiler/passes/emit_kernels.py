@@ -12,10 +12,11 @@ from typing import Any
 import tvm
 from tvm import relax
 
+from tvmseg.compiler.encoding_ops import PackBits
 from tvmseg.compiler.kernels.builder import Kernel
 from tvmseg.compiler.kernels.contract import contract_kernel
 from tvmseg.compiler.kernels.dense import dense_kernel
-from tvmseg.compiler.kernels.movement import select_kernel, transpose_kernel
+from tvmseg.compiler.kernels.movement import pack_bits_kernel, select_kernel, transpose_kernel
 from tvmseg.compiler.kernels.peak import not_finite_kernel
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import (
@@ -35,6 +36,7 @@ KERNELS: dict[type[Op], Callable[[Any, Machine], Kernel]] = {
     Contract: contract_kernel,
     Dense: dense_kernel,
     NotFinite: not_finite_kernel,
+    PackBits: pack_bits_kernel,
     Select: select_kernel,
     Transpose: transpose_kernel,
 }

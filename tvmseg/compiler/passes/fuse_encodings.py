@@ -8,27 +8,29 @@ find, so a contraction that has only a mask to put it in leaves such bytes to `D
 """
 
 from dataclasses import replace
+from functools import partial
 
 import tvm
 from tvm import relax
 
 from tvmseg.compiler.encoding_ops import Decode, PackBits
-from tvmseg.compiler.ops import Contract, shape_of
+from tvmseg.compiler.machine import Machine
+from tvmseg.compiler.ops import Contract
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
 
-def fuse_encodings() -> tvm.transform.Pass:
-    return rewrite_pass("FuseEncodings", _fuse)
+def fuse_encodings(machine: Machine) -> tvm.transform.Pass:
+    return rewrite_pass("FuseEncodings", partial(_fuse, machine))
 
 
-def _fuse(graph: Graph, call: relax.Call) -> relax.Expr | None:
+def _fuse(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None:
     if (op := Contract.match(call)) and (decode := graph.producer(op.data, Decode)):
         if op.shift is not None or (op.threshold is not None and decode.unknown is not None):
             return None
         return graph.emit(replace(op, data=decode.data, full=decode.full, unknown=decode.unknown))
-    if pack := PackBits.match(call):
+    if (pack := PackBits.match(call)) and machine.backend.gathers_flags:
         mask = graph.unshaped(pack.data)
-        op, (*_, line) = graph.producer(mask, Contract), (1, *shape_of(pack.data))
-        if op and not graph.is_shared(mask) and line % 8 == 0 and op.inner % 8 == 0:
+        op = graph.producer(mask, Contract)
+        if op and not graph.is_shared(mask) and pack.fills_bytes and op.inner % 8 == 0:
             return graph.reshape(graph.emit(replace(op, packs=True)), pack.out_shape)
     return None

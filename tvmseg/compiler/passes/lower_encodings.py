@@ -26,7 +26,7 @@ def _lower(graph: Graph, call: relax.Call) -> relax.Expr | None:
     emit = graph.builder.emit_te
     if decode := Decode.match(call):
         return emit(partial(_decoded, decode), decode.data, primfunc_name_hint="decode")
-    if pack := PackBits.match(call):
+    if (pack := PackBits.match(call)) and not pack.fills_bytes:
         return emit(partial(_packed, pack), pack.data, primfunc_name_hint="pack_bits")
     return None
 

@@ -70,7 +70,7 @@ class _Quantiser:
             before = self.moments.get(graph.definition(op.data))
             if before and not np.array_equal(op.index[0], np.arange(len(before.sizes))):
                 before = None
-            rounded = round_to_int8(op.weight, before)
+            rounded = round_to_int8(op.weight, before, int(__import__("os").environ.get("SP2" if before else "SP1", 0 if before else 98304)))
             worst_sum = max(1, int(np.abs(rounded.weight).sum(axis=0, dtype=np.int64).max()))
             bits = min(OPERAND_BITS, floor(log2(ACCUMULATOR_LIMIT / worst_sum)))
             after = moments_after_relu(op.weight, rounded, before) if op.relu else None

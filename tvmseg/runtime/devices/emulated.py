@@ -13,7 +13,7 @@ from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.devices.address import Address
 from tvmseg.runtime.devices.channel import Channel
 from tvmseg.runtime.devices.piped import PipedModel
-from tvmseg.runtime.devices.protocol import READY, REQUEST
+from tvmseg.runtime.devices.protocol import READY, REQUEST, WITH_THREADS
 from tvmseg.runtime.devices.step_counter import count_steps
 from tvmseg.runtime.static_program import link_program
 
@@ -43,7 +43,7 @@ class EmulatedModel(PipedModel):
         self._command = [program, "-cpu", address.cpu or target.emulator.cpu, str(harness)]
         self._entry = f"{bundle.manifest.prefix}_run"
         place = target.emulator.program + (f" as {address.cpu}" if address.cpu else "")
-        channel = Channel(self._command, place, None, WAY_OUT)
+        channel = Channel([*self._command, WITH_THREADS], place, None, WAY_OUT)
         channel.expect(READY)
         super().__init__(bundle, place, channel)
 
