@@ -7,6 +7,7 @@ The weights are the built-in model's, and the spellings those of tests/spellings
 
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from tvmseg.model.builtin import builtin_model
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers import onnxruntime_peer
-from tvmseg.reports.race import race
+from tvmseg.reports.race import Contender, race
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -49,9 +50,11 @@ def main(folder: Path) -> None:
     assert own.manifest.threshold
     network = network_in(onnx.load(source), own.manifest.threshold)
     inputs = [sample.tensor[None] for sample in typical_inputs((), SHAPE, INPUTS).samples]
-    ours, theirs = map(
-        np.median, race([tvmseg.load(own), onnxruntime_peer.load(onnx.load(source))], inputs)
-    )
+
+    def against_ours(call: Callable[[np.ndarray], object]) -> Iterator[float]:
+        return map(np.median, race([Contender(each, inputs) for each in (tvmseg.load(own), call)]))
+
+    ours, theirs = against_ours(onnxruntime_peer.load(onnx.load(source)))
     print(f"Our export: {ours:.1f} µs, {theirs / ours:.1f} times as fast as ONNX Runtime.")
 
     for spelling in (replace(s, dynamo=d) for s in one_change_each() for d in (False, True)):
@@ -62,7 +65,7 @@ def main(folder: Path) -> None:
             print(f"{spelling}: does not export, or ONNX Runtime refuses it")
             continue
         segment = tvmseg.load(tvmseg.compile(path, out=folder / "other"))
-        ours, other = map(np.median, race([tvmseg.load(own), segment], inputs))
+        ours, other = against_ours(segment)
         print(f"{spelling}: {other / ours - 1:+.1%}", flush=True)
 
 

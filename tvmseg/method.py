@@ -23,6 +23,15 @@ class Spectrum:
     def touched(self) -> tuple[int, ...]:
         return tuple(basis.shape[0] for basis in self.bases)
 
+    def coefficients(self, tensor: np.ndarray) -> np.ndarray:
+        return _multiply_axes(tensor.reshape(self.shape), self.bases).take(self.positions)
+
+    def transposed(self, coefficients: np.ndarray) -> np.ndarray:
+        """The transpose of `coefficients`, which carries a gradient back to the tensor."""
+        block = np.zeros(self.touched, coefficients.dtype)
+        np.add.at(block.reshape(-1), self.positions, coefficients)
+        return _multiply_axes(block, tuple(basis.T for basis in self.bases))
+
     def reconstruct(self, tensor: np.ndarray) -> np.ndarray:
         """What is left of `tensor` once only the kept coefficients are."""
         block = _multiply_axes(tensor.reshape(self.shape), self.bases)

@@ -13,10 +13,9 @@ import onnx.parser
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from scipy import fft
-from threadpoolctl import threadpool_info
 
 from tvmseg.method import Layer, Method, Spectrum
-from tvmseg.reports.peers import build_peers, one_thread
+from tvmseg.reports.peers import build_peers
 from tvmseg.reports.peers.memory import aligned_copy
 from tvmseg.reports.peers.products import plan_products
 
@@ -140,7 +139,7 @@ def assert_all_compute(peers, segmenter):
 
 
 def entries(peers):
-    return {(peer.name, peer.graph) for peer in peers}
+    return {(peer.engine.name, peer.engine.graph) for peer in peers}
 
 
 @pytest.mark.parametrize(
@@ -153,8 +152,7 @@ def test_every_peer_computes_the_mask_and_prints_nothing(shape, touched, capfd):
     peers, absent = build_peers(segmenter.model(), segmenter.method())
     assert absent == []
     assert entries(peers) == set(itertools.product(ONNX_ENGINES | {"SciPy"}, GRAPHS))
-    with one_thread():
-        assert_all_compute(peers, segmenter)
+    assert_all_compute(peers, segmenter)
     assert capfd.readouterr() == ("", "")
 
 
@@ -207,11 +205,6 @@ assert not [name for name in sys.modules if name.startswith("openvino.tools.ovc"
     process = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert (process.returncode, process.stdout, process.stderr) == (0, b"", b"")
     assert list(tmp_path.iterdir()) == []
-
-
-def test_blas_has_one_thread_during_a_race():
-    with one_thread():
-        assert {pool["num_threads"] for pool in threadpool_info()} == {1}
 
 
 def test_axes_are_multiplied_in_the_cheapest_order():

@@ -5,9 +5,11 @@ import onnx
 import pytest
 from graphs import Graph, lopsided
 from onnx import numpy_helper
+from sklearn.metrics import average_precision_score
 
 import tvmseg
 from tvmseg import TvmsegError
+from tvmseg.cli import show
 from tvmseg.runtime.bundle import ARCHIVE, HEADER, LIBRARY, SOURCE, seal
 from tvmseg.target import BUILT_IN
 
@@ -89,6 +91,37 @@ def test_it_uses_the_data_that_it_is_given(small, small_bundle, tmp_path):
     np.save(tmp_path / "stack.npy", small.inputs(70))
     check = tvmseg.verify(small_bundle, tmp_path / "stack.npy").checks[0]
     assert (check.name, check.inputs, check.passed) == ("your data", 70, True)
+
+
+def test_the_cost_of_a_precision_is_what_its_masks_and_scores_say(small, tmp_path):
+    inputs = small.inputs(70)
+    source = small.scores(inputs)
+    random = np.random.default_rng(0)
+    truths = source + random.normal(0, source.std(), source.shape) > small.threshold
+    labelled = random.random(source.shape) < 0.5
+    np.savez(tmp_path / "data.npz", inputs=inputs, truths=truths & labelled, labelled=labelled)
+    bundle = small.compile(tmp_path, precision="int8")
+    cost, segment = tvmseg.verify(bundle, tmp_path / "data.npz").cost, tvmseg.load(bundle)
+
+    ours, right = segment(inputs), source > small.threshold
+    assert cost.flipped_share == pytest.approx(np.mean(ours != right), abs=2e-5)
+    assert 1 > cost.overlap == pytest.approx((ours & right).sum() / (ours | right).sum(), abs=5e-5)
+    before, after = (
+        average_precision_score(truths[labelled], scores[labelled])
+        for scores in (source, segment.scores(inputs))
+    )
+    assert cost.source_average_precision == pytest.approx(before, abs=1e-4)
+    assert 0 != cost.average_precision_change == pytest.approx(after - before, abs=1e-5)
+    assert tvmseg.verify(bundle).cost.average_precision_change is None
+
+
+def test_an_output_of_floats_has_no_flipped_cells(tmp_path, capsys):
+    graph = Graph((1, 8))
+    onnx.save(graph.model(graph.Relu("x"), [1, 8]), tmp_path / "model.onnx")
+    report = tvmseg.verify(tvmseg.compile(tmp_path / "model.onnx", out=tmp_path / "bundle"))
+    assert (report.passed, report.cost, report.checks[0].flipped_cells) == (True, None, None)
+    show.verification(report)
+    assert "%" not in capsys.readouterr().out
 
 
 def test_code_that_cannot_be_executed_is_not_passed(small, tmp_path, monkeypatch):

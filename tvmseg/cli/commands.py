@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 import tvmseg
-from tvmseg.cli import show
+from tvmseg.cli import show, show_benchmark
 from tvmseg.errors import TvmsegError
 
 app = typer.Typer(
@@ -105,7 +105,7 @@ def verify(
             check.name + f", in the output {check.output!r}" * report.has_several_outputs
             for check in report.checks
             if not check.passed
-        ] or ["NaN and infinity"]
+        ] or [str(report.invalid_inputs)]
         way_out = "try --precision f32" if report.precision == "int8" else "do not deploy it"
         raise TvmsegError(f"{bundle} does not match its source model on {failed[0]}; {way_out}")
 
@@ -141,12 +141,13 @@ def bench(
     bundle: BundleArgument,
     data: OptionalData = None,
     peers: Annotated[bool, Option("--peers", help="Race other engines on the same model.")] = False,
+    roofline: Annotated[bool, Option(help="Hold each kernel against the machine's peaks.")] = True,
     device: Device = None,
     json: Json = False,
 ) -> None:
     """Time a bundle or, under emulation, count its instructions."""
-    report = tvmseg.bench(bundle, data or (), peers=peers, device=device)
-    show.as_json(report) if json else show.benchmark(report)
+    report = tvmseg.bench(bundle, data or (), peers=peers, roofline=roofline, device=device)
+    show.as_json(report) if json else show_benchmark.benchmark(report)
 
 
 @app.command()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tvmseg.cli.tables import percent, table
+
 if TYPE_CHECKING:
     from tvmseg.model.training import TrainingReport
-    from tvmseg.reports.benchmark import Benchmark
     from tvmseg.reports.evaluation import Evaluation
     from tvmseg.reports.inspection import Inspection
     from tvmseg.reports.segmentation import Segmentation
@@ -42,12 +43,12 @@ def bundle(compiled: Bundle) -> None:
 
 def verification(report: Verification) -> None:
     names = ("inputs", "output") if report.has_several_outputs else ("inputs",)
-    _table(
+    table(
         (*names, "count", "flipped", "cell error", "allowed", "RMS error", "allowed", ""),
         (
             (
                 *(check.name, repr(check.output)[1:-1])[: len(names)],
-                *(check.inputs, f"{check.flipped_cells / check.cells:.4%}"),
+                *(check.inputs, percent(check.flipped_share)),
                 *(f"{max(check.score_error, check.flip_distance):.1e}", f"{check.allowed:.1e}"),
                 *(f"{check.rms_error:.1e}", f"{check.allowed_rms:.1e}"),
                 "ok" if check.passed else "FAILED",
@@ -56,7 +57,19 @@ def verification(report: Verification) -> None:
         ),
         text_columns=len(names),
     )
-    print(f"NaN and infinity are {'' if report.refuses_not_finite else 'NOT '}refused.")
+    if cost := report.cost:
+        print(
+            f"Against the float32 mask on {report.checks[0].name}: {percent(cost.flipped_share)} "
+            f"of cells flipped, overlap (intersection over union) {cost.overlap:.4f}."
+        )
+    if cost and cost.average_precision_change is not None:
+        print(
+            f"Average precision: source model {cost.source_average_precision:.4f}, bundle "
+            f"{cost.bundle_average_precision:.4f}, change {cost.average_precision_change:+z.4f}."
+        )
+    if report.invalid_inputs:
+        verb = "refuses" if report.refuses_invalid else "does NOT refuse"
+        print(f"It {verb} {report.invalid_inputs}.")
     verdict = "Passed" if report.passed else "FAILED"
     print(f"{verdict}: {report.precision} code for {report.target}, run on {report.executed_on}.")
 
@@ -79,28 +92,6 @@ def evaluation(report: Evaluation) -> None:
         f"Samples {report.samples:,}, labelled cells {report.labelled_cells:,}, "
         f"of which {report.positive_cells / report.labelled_cells:.1%} are positive."
     )
-
-
-def benchmark(report: Benchmark) -> None:
-    print(
-        f"{report.precision} code for {report.target}, run on {report.executed_on}: "
-        f"one thread, on {report.inputs}."
-    )
-    if count := report.count:
-        _table(("function", count.unit), count.by_function.items())
-        print(f"One call takes {count.median:,} {count.unit} (median; at most {count.largest:,}).")
-        print("An emulator counts work. It says nothing of a device's time.")
-    if ours := report.timing:
-        _table(
-            ("engine", "graph", "median µs", "99th percentile µs", "against tvmseg"),
-            (
-                (t.name, t.graph, t.median_us, t.p99_us, f"{t.median_us / ours.median_us:.2f}×")
-                for t in (ours, *sorted(report.peers, key=lambda t: t.median_us))
-            ),
-            text_columns=2,
-        )
-    for peer in report.absent_peers:
-        print(f"Left out {peer.name} on the {peer.graph} graph: {peer.reason}")
 
 
 def self_test(report: SelfTest) -> None:
@@ -126,7 +117,7 @@ def tvm_runtime(report: TvmRuntime) -> None:
 
 def inspection(report: Inspection) -> None:
     print(_summary(report.manifest), *report.findings, sep="\n")
-    _table(
+    table(
         ("after pass", "operators", "multiplies", "change", "constant bytes", "tensor bytes"),
         (
             (
@@ -137,7 +128,7 @@ def inspection(report: Inspection) -> None:
             for before, now in zip([report.passes[0], *report.passes], report.passes, strict=False)
         ),
     )
-    _table(
+    table(
         ("kernel", "multiplies", "input bytes", "constant bytes", "output bytes", "scratch bytes"),
         (
             (
@@ -147,6 +138,8 @@ def inspection(report: Inspection) -> None:
             for k in report.kernels
         ),
     )
+    if report.manifest.batch > 1:
+        print(f"The figures are for one of a call's {report.manifest.batch} samples.")
     if any("sparse" in kernel.name for kernel in report.kernels):
         print("A sparse kernel's figures are its worst case: it skips the inputs that are zero.")
 
@@ -156,7 +149,7 @@ def targets(known: Sequence[Target]) -> None:
         emulator = target.emulator.program if target.emulator else "no"
         return emulator if target.missing_here else "natively"
 
-    _table(
+    table(
         ("target", "processor", "precision", "runs here"),
         ((t.name, t.description, t.precision, place(t)) for t in known),
         text_columns=4,
@@ -171,22 +164,3 @@ def _summary(manifest: Manifest) -> str:
         + f"{manifest.weight_bytes / 1024:,.0f} KiB of weights, "
         + f"{manifest.workspace_bytes / 1024:,.0f} KiB of workspace."
     )
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for number, title in enumerate(header):
-        table.add_column(
-            title, justify="left" if number < text_columns else "right", overflow="fold"
-        )
-    formats = {int: ",", float: ",.1f"}
-    for row in rows:
-        table.add_row(*(format(cell, formats.get(type(cell), "")) for cell in row))
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 120
-    console.print(table)

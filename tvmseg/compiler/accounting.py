@@ -35,6 +35,7 @@ def measure_kernels(module: tvm.IRModule) -> list[KernelCost]:
             output_bytes=_bytes(_results(call)[:1]) // items,
             scratch_bytes=_bytes(_results(call)[1:]),
             general="tvmseg.multiplies" not in module[call.args[0]].attrs,
+            operands=module[call.args[0]].attrs.get("tvmseg.operands", "float32"),
         )
         for call, items in _calls(module)
         if operator_name(call) == "relax.call_tir"

@@ -14,11 +14,13 @@ class Sample:
     sequence: str
     """Samples that share this may be near-duplicates, so a split keeps them together."""
     tensor: np.ndarray
-    """float32."""
+    """float32, until it is encoded for a bundle that takes bytes."""
     truth: np.ndarray | None = None
     """bool, of the tensor's shape."""
     labelled: np.ndarray | None = None
     """bool, of the tensor's shape: the cells that count. None means all."""
+    stored_as: str = "float32"
+    """The tensor's type in its file, which tells a grid of bytes from one of probabilities."""
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,9 @@ from tvmseg.data import Sample, Samples
 from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import read_model
 from tvmseg.reports.inputs import Inputs, Paths, in_batches, typical_inputs
+from tvmseg.reports.layout import GraphView, encoded_samples
 from tvmseg.reports.reference import ReferenceModel
-from tvmseg.runtime.interface import TensorSpec
+from tvmseg.runtime.interface import Interface, TensorSpec
 from tvmseg.runtime.model import Model, Outputs
 
 T = TypeVar("T")
@@ -37,15 +38,29 @@ def read_for(
             raise error from None
 
 
-def whole_inputs(data: Paths, source: TensorSpec, onnx_file: Path, count: int) -> Inputs:
-    """The typical inputs, as one tensor for each call."""
-    inputs, batch = read_for(partial(typical_inputs, data, count=count), source, onnx_file)
+def plain_inputs(
+    data: Paths, interface: Interface, onnx_file: Path, count: int
+) -> tuple[Inputs, int]:
+    """The typical inputs in the interface's encoding, and how many of them the graph takes."""
+    inputs, batch = read_for(partial(typical_inputs, data, count=count), interface.input, onnx_file)
+    return replace(inputs, samples=encoded_samples(inputs.samples, interface.encoding)), batch
+
+
+def whole_inputs(data: Paths, interface: Interface, onnx_file: Path, count: int) -> Inputs:
+    """The same, as one tensor for each run of the graph."""
+    inputs, batch = plain_inputs(data, interface, onnx_file, count)
     if batch == 1:
         return inputs
 
     def read() -> Iterator[Sample]:
         for group, tensor in _groups(inputs.samples, batch):
-            yield Sample(group[0].name, group[0].sequence, tensor)
+            # Repeats, and samples without a truth, have no labelled cell.
+            truth, labelled = np.zeros((2, *tensor.shape), bool)
+            for row, sample in enumerate(group):
+                if sample.truth is not None:
+                    truth[row] = sample.truth
+                    labelled[row] = True if sample.labelled is None else sample.labelled
+            yield Sample(group[0].name, group[0].sequence, tensor, truth, labelled)
 
     return replace(inputs, samples=Samples(inputs.samples.sequences[::batch], read))
 
@@ -54,7 +69,9 @@ def segment_each(
     model: Model, samples: Iterable[Sample], batch: int, *, scores: bool
 ) -> Iterator[tuple[Sample, Outputs]]:
     """Each sample with its outputs and then, if asked for, its scores."""
-    for group, tensors in in_batches(samples) if batch == 1 else _groups(samples, batch):
+    full_call = model.full_call if isinstance(model, GraphView) else 1
+    groups = in_batches(samples, full_call) if batch == 1 else _groups(samples, batch)
+    for group, tensors in groups:
         results = *model.outputs(tensors), *([model.scores(tensors)] if scores else [])
         for row, sample in enumerate(group):
             # A constant has no batch axis, and belongs to every sample.

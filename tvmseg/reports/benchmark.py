@@ -1,49 +1,48 @@
 """A bundle's latency beside its peers', or its instruction count under emulation."""
 
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from statistics import median_high
 
 import numpy as np
 
 from tvmseg.errors import TvmsegError
-from tvmseg.onnx_file import read_model
-from tvmseg.progress import track, working
-from tvmseg.reports.batching import whole_inputs
-from tvmseg.reports.comparison import compare
+from tvmseg.progress import working
+from tvmseg.reports.counting import Count, count_steps
 from tvmseg.reports.inputs import Paths
-from tvmseg.reports.peers import Absent, Peer, build_peers, one_thread
+from tvmseg.reports.layout import GraphView, decoded, graph_interface
+from tvmseg.reports.peers import Absent, Engine, Peer, build_peers
 from tvmseg.reports.peers.memory import aligned_copy
-from tvmseg.reports.race import race
+from tvmseg.reports.qualifying import Qualified, differences, qualify
+from tvmseg.reports.race import Contender, medians_by_input, race
 from tvmseg.reports.reference import ReferenceModel
-from tvmseg.runtime.bundle import SOURCE, Bundle
+from tvmseg.reports.roofline.limits import Roofline, measure_roofline
+from tvmseg.reports.workload import Workload
+from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.devices import choose_device, open_model
 from tvmseg.runtime.devices.emulated import EmulatedModel
 from tvmseg.runtime.devices.piped import BoardModel
+from tvmseg.runtime.model import Model
 from tvmseg.target import Precision
 
-TIMED_INPUTS = 16
-COUNTED_INPUTS = 5
 
-
-@dataclass(frozen=True)
-class Timing:
-    name: str
-    graph: str
+@dataclass(frozen=True, kw_only=True)
+class Timing(Engine):
+    threads: int
     median_us: float
+    """Of a call, as is the next."""
     p99_us: float
+    sample_us: float
+    """The median over the batch size."""
     calls: int
+    flipped_share: float | None
+    """Of the main output's cells, against the source model. Only a race with peers has it."""
 
 
 @dataclass(frozen=True)
-class Count:
-    unit: str
-    """`packets` on Hexagon, and `instructions` elsewhere."""
-    median: int
-    largest: int
-    by_function: dict[str, int]
-    """Of the median input."""
+class Slowest:
+    median_us: float
+    is_built: bool
+    """Whether it is the input built to keep hidden units active, or else a timed one."""
 
 
 @dataclass(frozen=True)
@@ -53,85 +52,133 @@ class Benchmark:
     executed_on: str
     inputs: str
     workspace_bytes: int
+    batch: int
+    threads: int
+    active_shares: list[float]
+    """For each ReLU, of its units, on the timed inputs."""
+    built_active_shares: list[float]
+    """The same on the built input. Both are empty unless the graph is the method."""
     timing: Timing | None = None
+    slowest: Slowest | None = None
+    roofline: Roofline | None = None
+    """On this machine only."""
     count: Count | None = None
-    """Under emulation there is this in place of a time, which would say nothing of a device."""
+    """Under emulation there is this in place of the three above."""
     peers: list[Timing] = field(default_factory=list)
+    """The fastest comes first."""
     absent_peers: list[Absent] = field(default_factory=list)
     speedup: float | None = None
-    """The fastest peer's median over ours."""
+    """The fastest peer's median over ours. Only float32 peers race a float32 bundle."""
 
 
 def bench(
-    bundle: str | Path | Bundle, data: Paths = (), *, peers: bool = False, device: str | None = None
+    bundle: str | Path | Bundle,
+    data: Paths = (),
+    *,
+    peers: bool = False,
+    plain_peers: bool = True,
+    roofline: bool = True,
+    device: str | None = None,
 ) -> Benchmark:
+    """Without `plain_peers`, the peers race on the hand-pruned graph alone."""
     bundle = Bundle.open(bundle)
-    manifest, source = bundle.manifest, bundle.manifest.inputs[0]
+    manifest = bundle.manifest
     if peers and choose_device(bundle, device).kind != "local":
         raise TvmsegError(
             f"peers run on this machine and this {manifest.target.name} code would not; "
             "leave --peers out, or compile with --target host and give no device"
         )
-    inputs = whole_inputs(data, source, bundle.folder / SOURCE, TIMED_INPUTS)
-    # Some peers would have to copy an input that is not aligned.
-    samples = islice(inputs.samples, TIMED_INPUTS)
-    tensors = [aligned_copy(sample.tensor.reshape(source.shape)) for sample in samples]
+    workload = Workload.of(bundle, data)
+    tensors, busy = workload.tensors, workload.busy
     with open_model(bundle, device) as model:
-        about = (
-            *(manifest.target.name, manifest.precision, model.place),
-            *(inputs.description, manifest.workspace_bytes),
+        report = Benchmark(
+            *(manifest.target.name, manifest.precision, model.place, workload.description),
+            *(manifest.workspace_bytes, manifest.batch, manifest.threads),
+            active_shares=workload.active_shares(tensors),
+            built_active_shares=[] if busy is None else workload.active_shares([busy]),
         )
         if isinstance(model, EmulatedModel):
-            unit = "packets" if manifest.target.architecture == "hexagon" else "instructions"
-            return Benchmark(*about, count=_count(model, tensors[:COUNTED_INPUTS], unit))
+            return replace(report, count=count_steps(model, workload))
+        ours = Peer(Engine("tvmseg", "plain", manifest.precision), model, manifest.threads)
         if isinstance(model, BoardModel):
             with working("Timing"):
-                return Benchmark(*about, timing=_timing("tvmseg", "plain", model.time(tensors)))
+                timing = _timing(Qualified(ours, None), model.time(tensors), manifest.batch)
+                # A board does not say which input each of its times belongs to.
+                built = None if busy is None else float(np.median(model.time([busy])))
+            return replace(report, timing=timing, slowest=Slowest(built, True) if built else None)
 
-        contenders, absent = [Peer("tvmseg", "plain", model)], list[Absent]()
-        if peers:
-            contenders, absent = _with_peers(bundle, contenders[0], tensors)
-        with one_thread():
-            times = race([contender.call for contender in contenders], tensors)
-    ours, *others = (_timing(p.name, p.graph, t) for p, t in zip(contenders, times, strict=True))
-    speedup = min(other.median_us for other in others) / ours.median_us if others else None
-    return Benchmark(*about, timing=ours, peers=others, absent_peers=absent, speedup=speedup)
-
-
-def _timing(name: str, graph: str, times: np.ndarray) -> Timing:
-    return Timing(name, graph, float(np.median(times)), float(np.percentile(times, 99)), len(times))
+        report = _raced(report, model, ours, workload, peers, plain_peers)
+        if roofline and report.timing:
+            with working("Measuring the roofline"):
+                work, median = workload.work(tensors), report.timing.median_us
+                limits = measure_roofline(bundle, model, tensors, work, median)
+            report = replace(report, roofline=limits)
+    return report
 
 
-def _count(model: EmulatedModel, tensors: list[np.ndarray], unit: str) -> Count:
-    counts = [model.count_steps(tensor) for tensor in track(tensors, f"Counting {unit}")]
-    by_total = {count.total(): count for count in counts}
-    median = median_high(count.total() for count in counts)
-    return Count(unit, median, max(by_total), dict(by_total[median]))
+def _raced(
+    report: Benchmark, model: Model, ours: Peer, workload: Workload, peers: bool, plain: bool
+) -> Benchmark:
+    tensors, busy = workload.tensors, workload.busy
+    floats = tensors
+    if model.encoding != "float32":
+        floats = [aligned_copy(decoded(tensor, model.encoding)) for tensor in tensors]
+    flipped, rivals, absent = _rivals(model, workload, floats, plain) if peers else (None, [], [])
+    contenders = [Contender(model, tensors, ours.threads)]
+    contenders += [Contender(rival.peer.call, floats, rival.peer.threads) for rival in rivals]
+    if busy is not None:
+        # It has turns of its own, which share the noise of the others and not their figures.
+        # Ordinary inputs come between its calls, and leave the caches as they would in use.
+        contenders.append(Contender(model, [busy, *tensors], ours.threads))
+    times = race(contenders)
+
+    slowest = [Slowest(median, False) for median in medians_by_input(times[0], len(tensors))]
+    if busy is not None:
+        slowest.append(Slowest(medians_by_input(times.pop(), 1 + len(tensors))[0], True))
+    entrants = zip([Qualified(ours, flipped), *rivals], times, strict=True)
+    timing, *others = (_timing(*pair, report.batch) for pair in entrants)
+    others.sort(key=lambda other: other.median_us)
+    return replace(
+        report,
+        timing=timing,
+        slowest=max(slowest, key=lambda each: each.median_us),
+        peers=others,
+        absent_peers=absent,
+        speedup=others[0].median_us / timing.median_us if others else None,
+    )
 
 
-def _with_peers(
-    bundle: Bundle, ours: Peer, tensors: list[np.ndarray]
-) -> tuple[list[Peer], list[Absent]]:
-    """Us, then the peers; nobody races whose output is wrong."""
-    from tvmseg.compiler.importer import import_onnx
-    from tvmseg.compiler.recognition import recognise
+def _timing(entrant: Qualified, times: np.ndarray, batch: int) -> Timing:
+    median = float(np.median(times))
+    return Timing(
+        **asdict(entrant.peer.engine),
+        threads=entrant.peer.threads,
+        median_us=median,
+        p99_us=float(np.percentile(times, 99)),
+        sample_us=median / batch,
+        calls=len(times),
+        flipped_share=entrant.flipped_share,
+    )
 
-    source = read_model(bundle.folder / SOURCE)
-    expected = ReferenceModel(source).expect(np.stack(tensors))
 
-    def outputs_of(contender: Peer, tensor: np.ndarray) -> list[np.ndarray]:
-        result = contender.call(tensor)
-        return [np.array(each) for each in (result if isinstance(result, tuple) else [result])]
-
-    def is_right(contender: Peer, precision: Precision) -> bool:
-        outputs = zip(*(outputs_of(contender, tensor) for tensor in tensors), strict=True)
-        pairs = zip(expected, map(np.stack, outputs), strict=True)
-        return all(compare(*pair).is_within(precision) for pair in pairs)
-
-    if not is_right(ours, bundle.manifest.precision):
+def _rivals(
+    model: Model, workload: Workload, floats: list[np.ndarray], plain: bool
+) -> tuple[float | None, list[Qualified], list[Absent]]:
+    """The share of cells that we flip, then the peers. If we are wrong, there is no race."""
+    manifest, reference = workload.bundle.manifest, ReferenceModel(workload.source)
+    expected = reference.expect(np.stack(floats).reshape(-1, *reference.input.shape))
+    view = GraphView(model, graph_interface(workload.bundle))
+    ours = differences(view, workload.tensors, expected)
+    if not all(difference.is_within(manifest.precision) for difference in ours):
         raise TvmsegError("the bundle's output is not its source model's; see `tvmseg verify`")
     with working("Building the peers"):
-        peers, absent = build_peers(source, recognise(import_onnx(source)))
-        wrong = [peer for peer in peers if not is_right(peer, "f32")]
-    absent += [Absent(peer.name, peer.graph, "its output is not the model's") for peer in wrong]
-    return [ours, *(peer for peer in peers if peer not in wrong)], absent
+        peers, absent = build_peers(
+            workload.source,
+            workload.method,
+            batch=manifest.batch,
+            threads=manifest.threads,
+            reduced=manifest.precision != "f32",
+            plain=plain,
+        )
+    rivals, wrong = qualify(peers, floats, expected, model.main)
+    return ours[model.main].flipped_share, rivals, absent + wrong

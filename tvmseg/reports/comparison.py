@@ -17,7 +17,8 @@ RMS_TOLERANCES: dict[Precision, float] = {"f32": 1e-4, "f16": 1e-3, "int8": 1e-2
 class Difference:
     inputs: int = 0
     cells: int = 0
-    flipped_cells: int = 0
+    flipped_cells: int | None = None
+    """None for an output of floats, which has errors and no flips."""
     largest_score: float = 0.0
     score_error: float = 0.0
     rms_error: float = 0.0
@@ -26,15 +27,20 @@ class Difference:
     """How far from the threshold the reference score of a flipped cell is, at most."""
 
     def __add__(self, other: "Difference") -> "Difference":
+        flips = [each.flipped_cells for each in (self, other) if each.flipped_cells is not None]
         return Difference(
             self.inputs + other.inputs,
             self.cells + other.cells,
-            self.flipped_cells + other.flipped_cells,
+            sum(flips) if flips else None,
             max(self.largest_score, other.largest_score),
             max(self.score_error, other.score_error),
             max(self.rms_error, other.rms_error),
             max(self.flip_distance, other.flip_distance),
         )
+
+    @property
+    def flipped_share(self) -> float | None:
+        return None if self.flipped_cells is None else self.flipped_cells / self.cells
 
     def tolerances(self, precision: Precision) -> tuple[float, float]:
         """For a single cell, and for the root mean square."""

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import average_precision_score
 
 from tvmseg.data import Sample, read_samples
 from tvmseg.errors import TvmsegError
@@ -13,14 +12,12 @@ from tvmseg.onnx_file import read_model
 from tvmseg.progress import track
 from tvmseg.reports.batching import read_for, segment_each
 from tvmseg.reports.inputs import Paths
+from tvmseg.reports.layout import GraphView, encoded_samples, graph_interface
 from tvmseg.reports.reference import ReferenceModel
+from tvmseg.reports.score_counts import ScoreCounts, labelled_cells
 from tvmseg.runtime.bundle import SOURCE, Bundle
 from tvmseg.runtime.devices import open_model
 from tvmseg.runtime.model import Model
-
-# Scores are counted by their leading bits, so memory does not grow with the data. Scores that
-# agree to one part in 8,000 then tie, which moves average precision by about 0.0001 at most.
-DROPPED_BITS = 10
 
 
 @dataclass(frozen=True)
@@ -50,25 +47,23 @@ def _evaluate(segment: Model, onnx_file: Path, data: Paths) -> Evaluation:
             "the model does not end in a threshold; export it with one to evaluate it"
         )
     samples, batch = read_for(partial(read_samples, data), segment.input, onnx_file)
-    score_counts = np.zeros((2, 1 << (32 - DROPPED_BITS)), np.int64)
-    confusion = np.zeros(4, np.int64)
-    for sample, results in segment_each(segment, track(samples, "Evaluating"), batch, scores=True):
+    tracked = track(encoded_samples(samples, segment.encoding), "Evaluating")
+    score_counts, confusion = ScoreCounts(), np.zeros(4, np.int64)
+    for sample, results in segment_each(segment, tracked, batch, scores=True):
         mask, scores = results[segment.main], results[-1]
         if not np.isfinite(scores).all():
             raise TvmsegError(f"the scores of {sample.name} are not finite; check the model")
-        truth, labelled = _labels(sample, scores.shape)
-        bins = scores[labelled].view(np.uint32) >> DROPPED_BITS
-        np.add.at(score_counts, (truth, bins), 1)
-        confusion += np.bincount(2 * truth + mask[labelled], minlength=4)
+        _check_labels(sample, scores.shape)
+        score_counts.add(sample, scores)
+        truth, predicted = labelled_cells(sample, mask)
+        confusion += np.bincount(2 * truth + predicted, minlength=4)
 
     _, false_alarms, misses, hits = confusion.tolist()
-    if not hits + misses:
+    average_precision = score_counts.average_precision()
+    if average_precision is None:
         raise TvmsegError("no labelled cell is positive; give data in which there is an object")
-    truths, bins = np.nonzero(score_counts)
-    scores = (bins.astype(np.uint32) << DROPPED_BITS).view(np.float32)
-    weights = score_counts[truths, bins]
     return Evaluation(
-        average_precision=float(average_precision_score(truths, scores, sample_weight=weights)),
+        average_precision=average_precision,
         precision=hits / max(hits + false_alarms, 1),
         recall=hits / (hits + misses),
         iou=hits / (hits + misses + false_alarms),
@@ -82,14 +77,15 @@ def _evaluate(segment: Model, onnx_file: Path, data: Paths) -> Evaluation:
 def _open(model: str | Path | Bundle, device: str | None) -> tuple[Model, Path]:
     """The model, and its ONNX file."""
     if isinstance(model, Bundle) or Path(model).is_dir():
-        return open_model(Bundle.open(model), device), Path(model, SOURCE)
+        bundle = Bundle.open(model)
+        interface = graph_interface(bundle)
+        return GraphView(open_model(bundle, device), interface), bundle.folder / SOURCE
     if device is not None:
         raise TvmsegError("a device runs bundles, not ONNX files; compile the model for it first")
     return ReferenceModel(read_model(model)), Path(model)
 
 
-def _labels(sample: Sample, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """The truth of the labelled cells as 0 and 1, and which cells those are."""
+def _check_labels(sample: Sample, shape: tuple[int, ...]) -> None:
     if sample.truth is None:
         raise TvmsegError(f"{sample.name} has no truth; give labelled data, as docs/data.md shows")
     if sample.truth.shape != shape:
@@ -97,5 +93,3 @@ def _labels(sample: Sample, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndar
             f"the model's scores have shape {shape} and the truths {sample.truth.shape}; "
             "evaluate a model whose output has its input's shape"
         )
-    labelled = np.ones(shape, bool) if sample.labelled is None else sample.labelled
-    return sample.truth[labelled].astype(np.intp), labelled

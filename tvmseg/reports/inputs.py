@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
 from tvmseg.data.grid import SHAPE as GRID_SHAPE
+from tvmseg.encodings import UNKNOWN, ByteGrid
 
 Paths = Sequence[str | Path] | str | Path
 
@@ -35,6 +36,25 @@ def typical_inputs(data: Paths, shape: tuple[int, ...], count: int) -> Inputs:
 
 def extreme_inputs(shape: tuple[int, ...], size: float) -> list[Inputs]:
     """In groups of like magnitude, since errors are judged against a group's largest score."""
+    patterns = _patterns(shape)
+    signed = [-np.ones(shape), *(2.0 * pattern - 1 for pattern in patterns)]
+    near_zero = [tiny * signed[-1] for tiny in (0, 1e-6, 1e-30, 1e-42)]
+    return [
+        Inputs("extremes from 0 to 1", _samples([*near_zero, *patterns])),
+        Inputs(f"extremes of ±{size:,.0f}", _samples(size * pattern for pattern in signed)),
+    ]
+
+
+def byte_extremes(shape: tuple[int, ...], grid: ByteGrid) -> Inputs:
+    """Those that the encoding can hold, with all cells unknown, and each valid byte in turn."""
+    every = np.arange(256, dtype=np.uint8).view(grid.dtype)
+    patterns = np.zeros(shape), np.full(shape, UNKNOWN), *_patterns(shape)
+    grids = *map(grid.encode, patterns), np.resize(every[grid.accepts(every)], shape)
+    samples = Samples.of(Sample(str(n), "", each) for n, each in enumerate(grids))
+    return Inputs("extremes from 0 to 1", samples)
+
+
+def _patterns(shape: tuple[int, ...]) -> list[np.ndarray]:
     random = np.random.default_rng(0)
     coordinates = np.indices(shape, sparse=True)
     one_cell = np.zeros(shape)
@@ -46,20 +66,20 @@ def extreme_inputs(shape: tuple[int, ...], size: float) -> list[Inputs]:
         for k in (1, 2)
     ]
     checkerboard = np.broadcast_to(sum(coordinates) % 2, shape)
-    patterns = [np.ones(shape), one_cell, checkerboard, random.random(shape), *waves]
-    signed = [-np.ones(shape), *(2.0 * pattern - 1 for pattern in patterns)]
-    near_zero = [tiny * signed[-1] for tiny in (0, 1e-6, 1e-30, 1e-42)]
-    return [
-        Inputs("extremes from 0 to 1", _samples([*near_zero, *patterns])),
-        Inputs(f"extremes of ±{size:,.0f}", _samples(size * pattern for pattern in signed)),
-    ]
+    return [np.ones(shape), one_cell, checkerboard, random.random(shape), *waves]
 
 
-def in_batches(samples: Iterable[Sample]) -> Iterator[tuple[list[Sample], np.ndarray]]:
-    """A round trip to a board for each tensor would take longer than running it."""
+def in_batches(
+    samples: Iterable[Sample], multiple: int = 1
+) -> Iterator[tuple[list[Sample], np.ndarray]]:
+    """A round trip to a board for each tensor would take longer than running it.
+
+    All but the last have a `multiple` of samples, so that a bundle's calls are full.
+    """
     remaining = iter(samples)
     for first in remaining:
-        batch = [first, *islice(remaining, min(63, BATCH_BYTES // first.tensor.nbytes))]
+        size = min(64, 1 + BATCH_BYTES // first.tensor.nbytes)
+        batch = [first, *islice(remaining, max(1, size // multiple) * multiple - 1)]
         yield batch, np.stack([sample.tensor for sample in batch])
 
 

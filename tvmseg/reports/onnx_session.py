@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 _FATAL_ONLY = 4  # Errors are raised as well as logged, so nothing is lost.
 
 
-def open_session(model: onnx.ModelProto) -> "InferenceSession":
-    """Load `model` on one CPU thread, fully optimised. It prints nothing and sends nothing."""
+def open_session(model: onnx.ModelProto, threads: int = 1) -> "InferenceSession":
+    """Load `model` on the CPU, fully optimised. It prints nothing and sends nothing."""
     _silence_telemetry()
     import onnxruntime
 
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     # The fallback prints a banner, then retries on the same provider.

@@ -2,10 +2,11 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from itertools import cycle
-from time import perf_counter_ns
+from dataclasses import dataclass
+from time import monotonic, perf_counter_ns, process_time, sleep
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from tvmseg.progress import track
 
@@ -13,28 +14,66 @@ ROUNDS = 25
 TURN_NANOSECONDS = 40_000_000
 WARM_UP_CALLS = 3
 """Untimed calls at the start of a turn: the last contender left the caches full of its own."""
+LONGEST_SPIN_SECONDS = 1
+IDLE_SECONDS = 0.012
+"""Longer than a clock tick, which is when Linux adds up the time of other threads."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    call: Callable[[np.ndarray], object]
+    inputs: Sequence[np.ndarray]
+    threads: int = 1
 
 
 def race(
-    contenders: Sequence[Callable[[np.ndarray], object]], inputs: Sequence[np.ndarray]
+    contenders: Sequence[Contender], rounds: int = ROUNDS, description: str = "Timing"
 ) -> list[np.ndarray]:
-    """For each contender, the microseconds of every call. Each call gets the next input."""
-    feeds = [cycle(inputs) for _ in contenders]
+    """For each contender, the microseconds of every call. Call n gets input n, round and round."""
     times: list[list[int]] = [[] for _ in contenders]
+    libraries = ThreadpoolController()
     gc.disable()
     try:
-        for _ in track(range(ROUNDS), "Timing"):
-            for call, feed, record in zip(contenders, feeds, times, strict=True):
-                for _ in range(WARM_UP_CALLS):
-                    call(next(feed))
-                deadline = perf_counter_ns() + TURN_NANOSECONDS
-                for tensor in feed:
-                    start = perf_counter_ns()
-                    call(tensor)
-                    end = perf_counter_ns()
-                    record.append(end - start)
-                    if end > deadline:
-                        break
+        for _ in track(range(rounds), description):
+            for contender, record in zip(contenders, times, strict=True):
+                # BLAS has one setting for the process, too slow to set for each call.
+                with libraries.limit(limits=contender.threads):
+                    _take_turn(contender, record)
+                if contender.threads > 1 and len(contenders) > 1:
+                    wait_for_workers()
     finally:
         gc.enable()
     return [np.array(record) / 1000 for record in times]
+
+
+def medians_by_input(times: np.ndarray, inputs: int) -> list[float]:
+    """Of a contender's times, for each input that had a call."""
+    return [float(np.median(times[n::inputs])) for n in range(min(inputs, len(times)))]
+
+
+def wait_for_workers() -> None:
+    """Idle workers spin before they sleep, and would take a core from the next contender.
+
+    Forbidding them to spin would slow their own engine down.
+    """
+    deadline = monotonic() + LONGEST_SPIN_SECONDS
+    while monotonic() < deadline:
+        used = process_time()
+        sleep(IDLE_SECONDS)
+        if process_time() - used < IDLE_SECONDS / 10:
+            return
+
+
+def _take_turn(contender: Contender, record: list[int]) -> None:
+    call, inputs = contender.call, contender.inputs
+    for number in range(len(record) - WARM_UP_CALLS, len(record)):
+        call(inputs[number % len(inputs)])
+    deadline = perf_counter_ns() + TURN_NANOSECONDS
+    while True:
+        tensor = inputs[len(record) % len(inputs)]
+        start = perf_counter_ns()
+        call(tensor)
+        end = perf_counter_ns()
+        record.append(end - start)
+        if end > deadline:
+            return

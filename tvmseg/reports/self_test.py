@@ -15,6 +15,7 @@ from tvmseg.onnx_file import read_model
 from tvmseg.reports.batching import whole_inputs
 from tvmseg.reports.comparison import compare
 from tvmseg.reports.inputs import Paths
+from tvmseg.reports.layout import decoded, graph_interface, in_calls
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.runtime.bundle import CONTENTS, MANIFEST, SOURCE, Bundle
 from tvmseg.runtime.static_program import link_program
@@ -54,11 +55,11 @@ def selftest(
     program = home.with_name(f"{home.name}-selftest") if out is None else Path(out)
     if program.resolve() in [(home / name).resolve() for name in (*CONTENTS, MANIFEST)]:
         raise TvmsegError(f"{program} is a file of the bundle; choose another name for the program")
-    source = bundle.interface.input
-    inputs = whole_inputs(data, source, bundle.folder / SOURCE, VECTORS)
-    tensors = np.stack([s.tensor.reshape(source.shape) for s in islice(inputs.samples, VECTORS)])
+    count = max(1, VECTORS // bundle.interface.batch) * bundle.interface.batch
+    inputs = whole_inputs(data, graph_interface(bundle), bundle.folder / SOURCE, count)
+    tensors = in_calls([each.tensor for each in islice(inputs.samples, count)], bundle.interface)
     with whole_file(program) as staged, tempfile.TemporaryDirectory() as folder:
-        _write_vectors(tensors.astype(np.float32), [*_expect(bundle, tensors)], Path(folder))
+        _write_vectors(tensors, [*_expect(bundle, tensors)], Path(folder))
         shutil.copy(link_program("self_test", bundle, Path(folder)), staged)
     target, size = bundle.manifest.target, program.stat().st_size
     emulator = target.emulator if target.architecture == "hexagon" else None
@@ -69,17 +70,27 @@ def selftest(
 def _expect(bundle: Bundle, tensors: np.ndarray) -> Iterator[Expected]:
     """What ONNX Runtime gives, within the tolerances of `verify`."""
     manifest, reference = bundle.manifest, ReferenceModel(read_model(bundle.folder / SOURCE))
-    for number, expectation in enumerate(reference.expect(tensors)):
+    floats = decoded(tensors, manifest.input_encoding).reshape(-1, *reference.input.shape)
+    for number, expectation in enumerate(reference.expect(floats)):
         values, sides = expectation.values, expectation.sides
         limits = compare(expectation, values).tolerances(manifest.precision)
         if sides is None:
-            yield Expected(0, number, values, ~np.isfinite(values), limits)
-            continue
-        is_close = ~(np.abs(sides[0] - sides[1]) > limits[0]).reshape(values.shape)
-        yield Expected(0, number, values, is_close, (0, 0))
-        if manifest.scores and number == manifest.main_output:
+            open_cells = ~np.isfinite(values)
+        else:
+            open_cells = ~(np.abs(sides[0] - sides[1]) > limits[0]).reshape(values.shape)
+        if manifest.mask_encoding == "bits" and values.dtype == bool:
+            # The program compares bytes, so one open cell leaves its seven neighbours open.
+            values, open_cells = _packed(values), _packed(open_cells) != 0
+        values, open_cells = (each.reshape(len(tensors), -1) for each in (values, open_cells))
+        yield Expected(0, number, values, open_cells, limits if sides is None else (0, 0))
+        if sides is not None and manifest.scores and number == manifest.main_output:
             scores = sides[0].reshape(len(tensors), -1).astype(manifest.scores.dtype)
             yield Expected(1, 0, scores, ~np.isfinite(scores), limits)
+
+
+def _packed(masks: np.ndarray) -> np.ndarray:
+    lines = masks if masks.ndim > 1 else masks[:, np.newaxis]
+    return np.packbits(lines, axis=-1, bitorder="little")
 
 
 def _write_vectors(tensors: np.ndarray, expected: list[Expected], folder: Path) -> None:

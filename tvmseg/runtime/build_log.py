@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+Operands = Literal["float32", "int16", "int8"]
+
 
 class PassResult(BaseModel):
     name: str
@@ -24,6 +26,8 @@ class KernelCost(BaseModel):
     scratch_bytes: int
     general: bool
     """Whether it came from TVM's operators and our general rules, not from one of our kernels."""
+    operands: Operands = "float32"
+    """What it multiplies, which decides the peak that `bench` holds it against."""
 
 
 class BuildLog(BaseModel):

@@ -16,7 +16,8 @@ def open_npy(source: Source, shape: tuple[int, ...] | None) -> Samples:
     check_shape(array.shape, shape, str(array))
 
     def read() -> Iterator[Sample]:
-        yield Sample(source.name, source.folder_sequence, finite_float32(array.read(), str(array)))
+        tensor = finite_float32(array.read(), str(array))
+        yield Sample(source.name, source.folder_sequence, tensor, stored_as=array.dtype.name)
 
     return Samples((source.folder_sequence,), read)
 
@@ -30,7 +31,7 @@ def _stack(source: Source, array: StoredArray) -> Samples:
     def read() -> Iterator[Sample]:
         for row, values in enumerate(array.rows()):
             tensor = finite_float32(values, f"row {row} of {array}")
-            yield Sample(source.row_name(row, count), sequence, tensor)
+            yield Sample(source.row_name(row, count), sequence, tensor, stored_as=array.dtype.name)
 
     return Samples((sequence,) * count, read)
 

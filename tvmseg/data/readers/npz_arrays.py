@@ -39,7 +39,9 @@ def _single(source: Source, names: set[str], shape: tuple[int, ...] | None) -> S
         truth, labelled = (
             binary_mask(mask.read(), mask.shape, str(mask)) if mask else None for mask in masks
         )
-        yield Sample(source.name, source.folder_sequence, values, truth, labelled)
+        yield Sample(
+            source.name, source.folder_sequence, values, truth, labelled, tensor.dtype.name
+        )
 
     return Samples((source.folder_sequence,), read)
 
@@ -55,9 +57,10 @@ def _stack(source: Source, names: set[str], shape: tuple[int, ...] | None) -> Sa
 
     def read() -> Iterator[Sample]:
         rows = zip(tensors.rows(), _mask_rows(truths), _mask_rows(labelled), strict=False)
-        for row, (values, *masks) in enumerate(rows):
+        for row, (values, truth, counted) in enumerate(rows):
             tensor = finite_float32(values, f"row {row} of {tensors}")
-            yield Sample(source.row_name(row, count), sequences[row], tensor, *masks)
+            name = source.row_name(row, count)
+            yield Sample(name, sequences[row], tensor, truth, counted, tensors.dtype.name)
 
     return Samples(sequences, read)
 

@@ -1,11 +1,13 @@
-"""IREE, compiled for this processor and invoked on the caller's memory, in the caller's thread."""
+"""IREE, compiled for this processor and invoked on the caller's memory."""
 
 import re
 import subprocess
 import sys
 import tempfile
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,13 +28,13 @@ _FLAGS = (
 )
 
 
-def load(model: onnx.ModelProto) -> Call:
+def load(model: onnx.ModelProto, threads: int = 1) -> Call:
     from iree import runtime
 
     source, specs = input_spec(model), [*map(spec_of, model.graph.output)]
     instance = runtime.VmInstance()
-    device = runtime.get_driver("local-sync").create_default_device(allocators=["caching"])
-    module = runtime.VmModule.copy_buffer(instance, _compile(model))
+    device = _driver(threads).create_default_device(allocators=["caching"])
+    module = runtime.VmModule.copy_buffer(instance, _compile(model.SerializeToString()))
     context = runtime.VmContext(instance, [runtime.create_hal_module(instance, device), module])
     function = module.lookup_function(_ENTRY)
 
@@ -59,13 +61,23 @@ def load(model: onnx.ModelProto) -> Call:
     return call
 
 
-def _compile(model: onnx.ModelProto) -> bytes:
+def _driver(threads: int) -> Any:
+    from iree import runtime
+
+    if threads == 1:
+        return runtime.get_driver("local-sync")
+    # A driver reads this flag when it is made, and `get_driver` would return an older one.
+    runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
+    return runtime._binding.create_hal_driver("local-task")
+
+
+@lru_cache(maxsize=2)  # The code is the same for any number of threads.
+def _compile(model: bytes) -> bytes:
     """Run both steps in other processes, which keeps their LLVM and their logs out of ours."""
     if find_spec("iree.compiler") is None:
         raise ModuleNotFoundError("No module named 'iree.compiler'")
 
-    named = onnx.ModelProto()
-    named.CopyFrom(model)
+    named = onnx.load_from_string(model)
     named.graph.name = _ENTRY
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")

@@ -11,8 +11,8 @@ from tvmseg.reports.peers.peer import Call
 from tvmseg.runtime.model import Outputs, as_result
 
 
-def load(model: onnx.ModelProto) -> Call:
-    session = open_session(model)
+def load(model: onnx.ModelProto, threads: int = 1) -> Call:
+    session = open_session(model, threads)
     source, specs = input_spec(model), [*map(spec_of, model.graph.output)]
     if source in specs:
         raise TvmsegError("its IO binding does not fill an output that is the input itself")

@@ -16,23 +16,27 @@ _CONVERTER = "openvino.tools.ovc"
 _SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 or f16 where the processor has them.
     "PERFORMANCE_HINT": "LATENCY",
-    "INFERENCE_NUM_THREADS": 1,
     "NUM_STREAMS": 1,
     "ENABLE_CPU_PINNING": False,  # It would pin the calling thread, which the other peers share.
 }
 
 
-def load(model: onnx.ModelProto) -> Call:
+def load(model: onnx.ModelProto, threads: int = 1, *, half_weights: bool = False) -> Call:
     openvino = _import_without_telemetry()
     source, specs = input_spec(model), [*map(spec_of, model.graph.output)]
     core = openvino.Core()
     network = core.read_model(model.SerializeToString())
+    if half_weights:
+        # What `save_model(compress_to_fp16=True)` applies. A Cast in ONNX is folded away instead.
+        passes = importlib.import_module("openvino._offline_transformations")
+        passes.compress_model_transformation(network)
     steps = openvino.preprocess.PrePostProcessor(network)
     for number, spec in enumerate(specs):
         if spec.dtype == "bool":
             # A comparison yields bytes of 0 or 1. Making booleans of them is a slow scalar loop.
             steps.output(number).tensor().set_element_type(openvino.Type.u8)
-    request = core.compile_model(steps.build(), "CPU", _SETTINGS).create_infer_request()
+    settings = _SETTINGS | {"INFERENCE_NUM_THREADS": threads}
+    request = core.compile_model(steps.build(), "CPU", settings).create_infer_request()
     result = as_result(
         [request.get_output_tensor(n).data.view(spec.dtype) for n, spec in enumerate(specs)]
     )

@@ -24,14 +24,14 @@ class Product:
         return (self.matrix, operand) if self.on_left else (operand, self.matrix)
 
 
-def plan_products(matrices: Sequence[np.ndarray]) -> list[Product]:
-    """Plan to multiply each axis of a tensor by its matrix, given as [new length, old length]."""
+def plan_products(matrices: Sequence[np.ndarray], samples: int = 1) -> list[Product]:
+    """Plan to multiply each axis of each sample by its matrix, [new length, old length]."""
     shape = [matrix.shape[1] for matrix in matrices]
     products = []
     for axis in sorted(range(len(shape)), key=lambda axis: _priority(matrices[axis])):
         matrix = matrices[axis]
         new, old = matrix.shape
-        before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+        before, after = samples * math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
         if after == 1:
             product = Product(matrix.T.copy(), False, (before, old), (before, new))
         else:

@@ -1,6 +1,8 @@
 """The method as a scientist would write it: SciPy's fast DCT, or BLAS on the touched rows."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 from scipy import fft
@@ -16,67 +18,72 @@ Call = Callable[[np.ndarray], np.ndarray]
 _BASIS_TOLERANCE = 1e-4
 
 
-def load_plain(method: Method, output_shape: tuple[int, ...]) -> Call:
-    shape = method.forward.shape
-    return _segmenter(
-        method,
-        output_shape,
-        forward=lambda x: fft.dctn(x.reshape(shape), norm="ortho", workers=1),
-        kept=_positions_in_full_dct(method.forward),
-        spectrum_shape=method.inverse.shape,
-        filled=_positions_in_full_dct(method.inverse),
-        inverse=lambda spectrum: fft.idctn(spectrum, norm="ortho", workers=1),
-    )
-
-
-def load_hand_pruned(method: Method, output_shape: tuple[int, ...]) -> Call:
-    return _segmenter(
-        method,
-        output_shape,
-        forward=_blas_transform(method.forward.bases),
-        kept=method.forward.positions,
-        spectrum_shape=method.inverse.touched,
-        filled=method.inverse.positions,
-        inverse=_blas_transform([basis.T for basis in method.inverse.bases]),
-    )
-
-
-def _segmenter(
-    method: Method,
-    output_shape: tuple[int, ...],
-    *,
-    forward: Call,
-    kept: np.ndarray,
-    spectrum_shape: tuple[int, ...],
-    filled: np.ndarray,
-    inverse: Call,
-) -> Call:
-    """Join two transforms by the dense layers. `kept` and `filled` index their flat spectra."""
-    layers = [
-        (layer, aligned_copy(layer.weight), aligned_zeros(layer.bias.shape))
-        for layer in method.layers
-    ]
+def load_plain(method: Method, output_shape: tuple[int, ...], threads: int = 1) -> Call:
+    shape, layers = method.forward.shape, _layers(method, ())
+    kept, filled = map(_positions_in_full_dct, (method.forward, method.inverse))
     # Every call fills the same cells, so the zeros are written once.
-    spectrum = aligned_zeros(spectrum_shape)
-    cells = spectrum.reshape(-1)
-    mask = aligned_zeros(output_shape, bool)
-    zero, threshold = np.float32(0), np.float32(method.threshold)
+    spectrum = aligned_zeros(method.inverse.shape)
+    cells, mask = spectrum.reshape(-1), aligned_zeros(output_shape, bool)
+    threshold = np.float32(method.threshold)
 
     def call(x: np.ndarray) -> np.ndarray:
-        vector = forward(x).take(kept)
-        for layer, weight, output in layers:
-            vector = vector.dot(weight, out=output)
-            vector += layer.bias
-            if layer.relu:
-                np.maximum(vector, zero, out=vector)
-        cells[filled] = vector
-        return np.greater(inverse(spectrum).reshape(output_shape), threshold, out=mask)
+        cells[filled] = layers(fft.dctn(x.reshape(shape), norm="ortho", workers=threads).take(kept))
+        scores = fft.idctn(spectrum, norm="ortho", workers=threads)
+        return np.greater(scores.reshape(output_shape), threshold, out=mask)
 
     return call
 
 
-def _blas_transform(matrices: Sequence[np.ndarray]) -> Call:
-    steps = [(product, aligned_zeros(product.result_shape)) for product in plan_products(matrices)]
+def load_hand_pruned(method: Method, output_shape: tuple[int, ...], piece: int = 1) -> Call:
+    """A batch's scores are made and compared `piece` samples at a time."""
+    mask = aligned_zeros(output_shape, bool)
+    batch = mask.size // math.prod(method.inverse.shape)
+    rows = (batch,) if batch > 1 else ()
+    forward, layers = _blas_transform(method.forward.bases, batch), _layers(method, rows)
+    # One flat index is faster than an index along an axis.
+    kept, filled = (
+        np.add.outer(np.arange(batch).reshape(rows) * math.prod(each.touched), each.positions)
+        for each in (method.forward, method.inverse)
+    )
+    spectra = aligned_zeros((batch, math.prod(method.inverse.touched)))
+    cells, threshold = spectra.reshape(-1), np.float32(method.threshold)
+    # Pieces of one size share their buffers.
+    inverse_of = cache(partial(_blas_transform, [basis.T for basis in method.inverse.bases]))
+    parts = [slice(start, start + piece) for start in range(0, batch, piece)]
+    pieces = [
+        (inverse_of(len(spectra[part])), spectra[part], mask.reshape(batch, -1)[part])
+        for part in parts
+    ]
+
+    def call(x: np.ndarray) -> np.ndarray:
+        cells[filled] = layers(forward(x).take(kept))
+        for inverse, spectrum, output in pieces:
+            np.greater(inverse(spectrum).reshape(output.shape), threshold, out=output)
+        return mask
+
+    return call
+
+
+def _layers(method: Method, rows: tuple[int, ...]) -> Call:
+    steps = [
+        (layer, aligned_copy(layer.weight), aligned_zeros(rows + layer.bias.shape))
+        for layer in method.layers
+    ]
+    zero = np.float32(0)
+
+    def apply(x: np.ndarray) -> np.ndarray:
+        for layer, weight, output in steps:
+            x = x.dot(weight, out=output)
+            x += layer.bias
+            if layer.relu:
+                np.maximum(x, zero, out=x)
+        return x
+
+    return apply
+
+
+def _blas_transform(matrices: Sequence[np.ndarray], samples: int) -> Call:
+    steps = [(each, aligned_zeros(each.result_shape)) for each in plan_products(matrices, samples)]
 
     def transform(x: np.ndarray) -> np.ndarray:
         for product, output in steps:

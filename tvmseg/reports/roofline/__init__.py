@@ -1,0 +1,1 @@
+"""How near each kernel comes to what this machine can multiply and read."""
