@@ -68,6 +68,7 @@ class Machine:
                 "cl-opt": [
                     "-unroll-threshold-default:uint=0",
                     "-unroll-threshold-aggressive:uint=0",
+                    "-slp-threshold:int=" + __import__("os").environ.get("SLP", "1000"),
                 ]
             }
             | ({"mfloat-abi": "hard"} if target.triple.endswith("hf") else {})

@@ -190,4 +190,4 @@ def _share_workspace(lives: dict[Place, range], items: int) -> int:
             if together and place.offset + sizes[place] > other.offset:
                 place.offset = max(place.offset, round_up(other.offset + sizes[other], ALIGNMENT))
         placed.append(place)
-    return round_up(max(place.offset + sizes[place] for place in placed), ALIGNMENT)
+    return round_up(max((place.offset + sizes[place] for place in placed), default=1), ALIGNMENT)

@@ -209,8 +209,10 @@ class Contract(Op):
     """If set, it is added to the input first. Its three axes broadcast."""
     threshold: float | None = None
     """If set, the result is whether each output exceeds it."""
+    skips: bool = False
+    """Whether it leaves out the columns that cannot reach the threshold."""
     packs: bool = False
-    """Whether that result has eight cells to a byte."""
+    """Whether the mask has eight cells to a byte."""
     bits: int = 0
     """In fixed point: of each value on the way, 16 or 32."""
     strip: int = 0

@@ -26,6 +26,7 @@ from tvmseg.compiler.passes.pack_weights import pack_weights
 from tvmseg.compiler.passes.prune import prune
 from tvmseg.compiler.passes.quantise import quantise
 from tvmseg.compiler.passes.schedule_others import schedule_others
+from tvmseg.compiler.passes.skip_columns import skip_columns
 from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
 from tvmseg.compiler.passes.stack_items import stack_items
@@ -65,6 +66,8 @@ def machine_passes(
         *([stack_items(options.task_items)] if options.task_items > 1 else []),
         fuse_threshold(),
         *([fuse_encodings(machine)] if options.is_encoded else []),
+        # The bound is made of floats, which HVX lacks.
+        *([skip_columns()] if machine.backend.has_vector_floats else []),
         *([guard_input(options.byte_grid)] if guard else []),
         # Fit the constants to the machine.
         *([quantise(machine)] if machine.precision != "f32" else []),

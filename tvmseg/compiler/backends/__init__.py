@@ -12,7 +12,7 @@ import numpy as np
 import tvm
 from tvm import tirx
 
-from tvmseg.compiler.statements import Statements, cast, element_type, instruction, joined
+from tvmseg.compiler.statements import Statements, cast, element_type, instruction, joined, lanes_of, view
 from tvmseg.errors import TvmsegError
 
 T = TypeVar("T")
@@ -30,24 +30,16 @@ class Dot:
     """int16; or int8, and then each input is multiplied as two digits."""
     multiply_add: Callable[[tirx.Expr, tirx.Expr, tirx.Expr], tirx.Expr]
     """From the sums, the weights, and one group of factors repeated in every lane."""
-    columns_together: int = 1
-    """How many of one row's weights lie side by side. They are `lanes` / this columns apart."""
-    zip_bytes: int = 0
-    """If set, vectors are only cheap to interleave within pieces of this size."""
-
-    def arrange(self, weights: np.ndarray) -> np.ndarray:
-        """[..., group, lanes] to [..., the bytes of an operand]."""
-        *others, _, _ = weights.shape
-        parts = weights.reshape(*others, self.group, self.columns_together, -1)
-        return np.moveaxis(parts, -1, -3).reshape(*others, -1)
+    widens_first: bool = False
+    """Whether rows are sooner interleaved as int16, and then only within each 16 bytes."""
 
     def interleave(self, rows: list[T], shuffle: Callable[[T, T, list[int]], T]) -> list[T]:
         """From a vector of each of a group's rows to as many operands."""
         if len(rows) == 1:
             return rows
         half, size = len(rows) // 2, self.lanes * self.group
-        unit, piece = half * self.columns_together, min(self.zip_bytes or size, size)
-        places = np.arange(2 * size).reshape(2, size // piece, 2, -1, unit)
+        piece = 8 if self.widens_first else size
+        places = np.arange(2 * size).reshape(2, size // piece, 2, -1, half)
         orders = places.transpose(2, 1, 3, 0, 4).reshape(2, -1).tolist()
         pairs = zip(*(self.interleave(part, shuffle) for part in (rows[:half], rows[half:])), strict=True)
         return [shuffle(a, b, order) for a, b in pairs for order in orders]
@@ -109,6 +101,12 @@ class Backend(ABC):
     ) -> tirx.Expr:
         product = self.fraction(value, factor)
         return total + product if sign > 0 else total - product
+
+    def low_halves(self, a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
+        """Of two vectors of words, alternately, which is cheaper than one after the other."""
+        lanes = 2 * lanes_of(a)
+        halves = [view("int16", a), view("int16", b)]
+        return tirx.Shuffle(halves, [n + n % 2 * (lanes - 1) for n in range(lanes)])
 
     def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
         """For each row of integers, one vector of booleans. `values` computes all the rows' first

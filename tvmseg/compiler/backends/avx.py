@@ -21,12 +21,15 @@ def _pack(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
     return instruction(f"x86.avx2.{name}", dtype, a, b)
 
 
+MR = lambda: int(__import__("os").environ.get("MR", 16))
+
+
 class Avx(Backend):
     architectures = ("x86_64",)
     multiplies_in_flight = 8
     steps_at_a_time = 1
     gathers_flags = True
-    mask_run = 16
+    mask_run = property(lambda self: MR())
 
     @property
     def dot(self) -> Dot:
@@ -34,13 +37,9 @@ class Avx(Backend):
         for two 8-bit operands would saturate, or need two digits and so be no faster."""
 
         def multiply_add(sums: tirx.Expr, weights: tirx.Expr, pair: tirx.Expr) -> tirx.Expr:
-            # Shifts widen the even and the odd bytes sooner than shuffles would.
-            words = view("int16", weights)
-            pair = split(pair, lanes_of(words))[0]
-            halves = (words << 8) >> 8, words >> 8
-            return sums + joined([self._on_halfwords(PAIR_SUMS, "int32", h, pair) for h in halves])
+            return sums + self._on_halfwords(PAIR_SUMS, "int32", cast("int16", weights), pair)
 
-        return Dot(self.vector_bytes // 2, 2, "int16", multiply_add, columns_together=2, zip_bytes=16)
+        return Dot(self.vector_bytes // 4, 2, "int16", multiply_add, widens_first=True)
 
     @property
     def narrows_probabilities(self) -> bool:
@@ -51,12 +50,18 @@ class Avx(Backend):
             return super().fraction(value, factor)
         return self._on_halfwords(FRACTIONS, "int16", value, factor)
 
+    def low_halves(self, a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
+        """A shift and a blend, where LLVM would take three shuffles."""
+        lanes = 2 * lanes_of(a)
+        halves = [view("int16", a), view("int16", b << 16)]
+        return tirx.Shuffle(halves, [n + n % 2 * lanes for n in range(lanes)])
+
     def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
         """AVX2 packs two rows into one register, which takes a third fewer instructions."""
         values = iter(values)
         rows = next(values)
         dtype = str(rows[0].ty.dtype)
-        if "avx2" not in self.features or dtype not in PACKED_ORDERS or len(rows) % 2:
+        if "avx2" not in self.features or dtype not in PACKED_ORDERS or len(rows) % 2 or MR() > 16:
             return super().negative(code, chain([rows], values))
         narrowed = [
             [code.let(_pack(*pair)) for pair in zip(each[::2], each[1::2], strict=True)]

@@ -89,13 +89,13 @@ class _Writer:
         self.bands = do.code.scratch("bands", op.block * self.orbit_size, do.dtype)
         """[orbits, slots, columns]."""
         starts = accumulate(map(len, self.factors.parts), initial=0)
-        self.products = {
-            slot: (matrix[:, :, number], self.parts + start * op.strip)
+        self.slots = {
+            slot: (matrix[:, :, number], start)
             for band, matrix, start in zip(network.bands, self.factors.parts, starts, strict=False)
             for number, slot in enumerate(band)
             if len(matrix)
         }
-        """For each slot that matters: its matrix, [parts, orbits], and those parts."""
+        """For each slot that matters: its matrix, [parts, orbits], and the first of those parts."""
 
     def write(self) -> None:
         (self._inverse if self.op.inverse else self._forward)()
@@ -103,9 +103,9 @@ class _Writer:
 
     def _forward(self) -> None:
         op, code, do, strip = self.op, self.code, self.do, self.strip
-        if self.blocks > 1:
+        accumulates = self.blocks > 1 or len(self.network.bands) < len(self.network.cells)
+        if accumulates:
             code.clear(self.factors.weights.shape[1] * op.strip, self.parts)
-        firsts = [band[0] for band in self.network.bands if self.blocks == 1]
         with code.loop(self.blocks) as block, strip.trying():
             with self._orbits(block) as (memory, cells, twiddles):
                 size = self._side_by_side
@@ -113,18 +113,18 @@ class _Writer:
                     columns = [left + lane for lane in range(0, size, do.lanes)]
                     orbits = [[strip.read(cell, column) for cell in cells] for column in columns]
                     orbits = [self.network.run(o, twiddles, do, transposed=False) for o in orbits]
-                    for slot in self.products:
+                    for slot in self.slots:
                         for column, values in zip(columns, orbits, strict=True):
                             (memory + slot * op.strip + column).store(values[slot])
-            for slot, (matrix, parts) in self.products.items():
-                table = self._table(matrix.reshape(-1, self.blocks, op.block).swapaxes(0, 1), block)
-                band = self._rows(self.bands + slot * op.strip, self.orbit_size)
-                shape = len(matrix), op.block, op.strip
-                multiply(do, Product(*shape, table, op.block, band, parts, op.strip, slot not in firsts))
+            for count, matrix, band, parts in self._products(block):
+                shape, operand = (count, op.block, op.strip), self._rows(band, self.orbit_size)
+                multiply(do, Product(*shape, matrix, op.block, operand, parts, op.strip, accumulates))
         self._mix(self.factors.weights, self._rows(self.parts, op.strip), strip.run, strip.write)
 
     def _inverse(self) -> None:
         op, code, do, strip = self.op, self.code, self.do, self.strip
+
+        width = strip.columns.width
 
         def store(rows: list[Index], column: Index, values: Iterable[list[tirx.Expr]]) -> None:
             ((vector,),), (part,) = values, rows
@@ -133,26 +133,29 @@ class _Writer:
         def unfolded(column: Index) -> list[tirx.Expr]:
             load = self._rows(memory, op.strip)
             slots = range(len(cells))
-            values = [code.let(load(s, column)) if s in self.products else do.zero for s in slots]
+            values = [code.let(load(s, column)) if s in self.slots else do.zero for s in slots]
             values[0] = strip.common(values[0], column)
             return self.network.run(values, twiddles, do, transposed=True)
 
         self._mix(self.factors.weights.T, strip.rows(), do.lanes, store)
         with code.loop(self.blocks) as block:
-            for slot, (matrix, parts) in self.products.items():
-                shape, band = (op.block, len(matrix), op.strip), self.bands + slot * op.strip
-                table, operand = self._table(matrix.T, block), self._rows(parts, op.strip)
-                multiply(do, Product(*shape, table, len(matrix), operand, band, self.orbit_size))
+            for count, matrix, band, parts in self._products(block):
+                with strip.columns.steps(width) as left:
+                    shape, operand = (op.block, count, width), self._rows(parts + left, op.strip)
+                    multiply(do, Product(*shape, matrix, count, operand, band + left, self.orbit_size))
             with self._orbits(block) as (memory, cells, twiddles):
-                for left in code.unrolled(op.strip, strip.run, max(1, self._side_by_side // strip.run)):
-                    columns = (left + lane for lane in range(0, strip.run, do.lanes))
-                    strip.write(cells, left, map(unfolded, columns))
+                size = max(strip.run, self._side_by_side)
+                with strip.columns.steps(size) as start:
+                    for left in (start + n for n in range(0, size, strip.run)):
+                        columns = (left + lane for lane in range(0, strip.run, do.lanes))
+                        strip.write(cells, left, map(unfolded, columns))
+                strip.write_others(cells)
 
     @property
     def _side_by_side(self) -> int:
         """The columns whose orbits fit the registers together."""
         most = max(1, self.code.machine.target.vector_registers // 2 // len(self.network.cells))
-        return self.do.lanes * dividing(self.op.strip // self.do.lanes, E("SBS", min(most, UNROLLED)))
+        return self.do.lanes * dividing(self.strip.columns.width // self.do.lanes, E("SBS", min(most, UNROLLED)))
 
     @contextmanager
     def _orbits(
@@ -168,10 +171,23 @@ class _Writer:
             cells = [self.code.let((table + orbit * slots + n).load()) for n in range(slots)]
             yield self.bands + step * self.orbit_size, cells, twiddles.__getitem__
 
-    def _table(self, matrix: np.ndarray, block: tirx.Expr) -> Pointer:
-        """This block's share of a matrix, in which the blocks lie one after another."""
-        share = matrix.size // self.blocks * self.do.factor_size
-        return self.do.factors("matrix", matrix) + block * share
+    def _products(self, block: tirx.Expr) -> Iterator[tuple[int, Pointer, Pointer, Pointer]]:
+        """For each slot: how many parts it has, its matrix for this block, its band and its parts.
+
+        Slots with as many parts share a loop, since every call has to fetch the code again.
+        """
+        op, code, do = self.op, self.code, self.do
+        for count in sorted({len(matrix) for matrix, _ in self.slots.values()}):
+            alike = {slot: each for slot, each in self.slots.items() if len(each[0]) == count}
+            matrices = np.stack([matrix for matrix, _ in alike.values()])
+            matrices = matrices.reshape(len(alike), count, self.blocks, op.block)
+            table = do.factors("matrices", matrices.transpose(2, 0, *((3, 1) if op.inverse else (1, 3))))
+            starts = np.array([(slot, first) for slot, (_, first) in alike.items()], np.int32)
+            places = code.constant("places", starts * op.strip)
+            with code.loop(len(alike)) as number:
+                band, parts = (code.let((places + 2 * number + n).load()) for n in (0, 1))
+                matrix = table + (block * len(alike) + number) * (count * op.block * do.factor_size)
+                yield count, matrix, self.bands + band, self.parts + parts
 
     def _rows(self, memory: Pointer, stride: int) -> Rows:
         return lambda row, column: (memory + row * stride + column).load(self.do.lanes)
@@ -200,9 +216,9 @@ class _Writer:
                     total = do.add(total, read(source, column), weight)
                 return total
 
-            runs = self.op.strip // run
-            size = run * max(n for n in range(1, max(1, 8 * do.lanes // run) + 1) if runs % n == 0)
-            with code.steps(self.op.strip, size) as left:
+            runs = self.strip.columns.width // run
+            size = run * max(n for n in range(1, max(1, E("MIXU", 4) * do.lanes // run) + 1) if runs % n == 0)
+            with self.strip.columns.steps(size) as left:
                 results = {
                     start: [mixed(left + start + lane) for lane in range(0, run, do.lanes)]
                     for start in range(0, size, run)

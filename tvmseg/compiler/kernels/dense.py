@@ -61,13 +61,12 @@ def pack_dense(op: Dense, machine: Machine) -> Dense:
         vectors = min(vectors, E("TILE"))
     else:
         # Padding a narrow layer would add much to the weights that are read.
-        vectors = round_up(vectors, MOST_VECTORS if vectors > 16 else group if op.skip_zeros else 1)
+        vectors = round_up(vectors, E("MV", 8) if vectors > 16 else group if op.skip_zeros else 1)
     width, groups = vectors * lanes, round_up(pieces(inputs, group), _streams(op, machine))
     padded = np.pad(op.weight, [(0, groups * group - inputs), (0, max(width - outputs, 0))])
     starts = np.minimum(np.arange(0, outputs, width), max(outputs - width, 0))
     weight = np.stack([padded[:, start : start + width] for start in starts])
-    if dot:
-        weight = dot.arrange(weight.reshape(len(starts), groups, group, vectors, lanes).swapaxes(2, 3))
+    weight = weight.reshape(len(starts), groups, group, width).swapaxes(2, 3)
     if dot and op.skip_zeros:
         places = list(np.arange(group * group * lanes).reshape(group, -1))
         sources = dot.interleave(places, lambda a, b, order: np.append(a, b)[order])
@@ -137,12 +136,23 @@ class _Writer:
         if not self.op.skip_zeros:
             return lambda left: (code.let(self._weights(panel, group, left + n * lanes)) for n in range(vectors))
         weights = self.weights + panel * (self.groups * self.group * self.width)
-        listed = ((self.inputs.listed + group * self.group + n).load() for n in range(self.group))
-        rows = [weights + code.let(row) * self.width for row in listed]
+        size, listed = np.dtype(weights.dtype).itemsize, self.inputs.listed + group * self.group
+        apart = _streams(self.op, code.machine) * self.group
+        starts, later = (
+            [code.let((listed + first + n).load() * self.width) for n in range(self.group)]
+            for first in (0, apart)
+        )
+        rows = [weights + start for start in starts]
 
         def read(left: Index) -> Iterator[tirx.Expr]:
             for column in range(0, vectors * lanes, self.group * lanes):
-                loaded = [code.let((row + left + column).load(self.group * lanes)) for row in rows]
+                loaded = [(row + left + column).load(self.group * lanes) for row in rows]
+                loaded = [code.let(cast("int16", v) if dot and dot.widens_first else v) for v in loaded]
+                if E("DPF") and column * size % 64 == 0:
+                    # The processor would not know that a row's end leads to the next one's start.
+                    ahead = left + column + min(E("DPF") * 64 // size, self.width)
+                    for row, following in zip(starts, later, strict=True):
+                        (weights + code.let(tirx.Select(ahead < self.width, row, following - self.width)) + ahead).prefetch()
                 zipped = lambda a, b, order: code.let(tirx.Shuffle([a, b], order))
                 yield from dot.interleave(loaded, zipped) if dot else loaded
 

@@ -10,7 +10,7 @@ import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.kernels.builder import dividing
-from tvmseg.compiler.kernels.peak import across_lanes, lane_peaks
+from tvmseg.compiler.kernels.reductions import across_lanes, lane_peaks, lane_sums
 from tvmseg.compiler.kernels.scaling import BIAS, IMPLIED_ONE, NOT_FINITE_EXPONENT, WIDE_BITS, Scale, exponent_of, leading_zeros, magnitude_bits
 from tvmseg.compiler.kernels.strips import Rows, Strip
 from tvmseg.compiler.ops import Contract
@@ -41,12 +41,12 @@ class FixedStrip(Strip):
         self._bits = 14 if op.bits == 16 else min(WIDE_BITS, 30 - ceil(log2(rows + 2)))
         self._exponents = code.scratch("exponents", op.strip, "int32")
         lanes = self.do.lanes
-        with code.steps(op.strip, lanes) as column:
+        with self.columns.steps(lanes) as column:
             (self._exponents + column).store(self._measure(rows, column, lanes))
         if op.threshold is not None:
             threshold, dtype = op.threshold, self.do.dtype
             self._thresholds = code.scratch("limits", op.strip, dtype)
-            with code.steps(op.strip, lanes) as column:
+            with self.columns.steps(lanes) as column:
                 (self._thresholds + column).store(self._scale(column, lanes).limit(threshold, dtype))
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
@@ -65,8 +65,8 @@ class FixedStrip(Strip):
         """Converted just once, since most are read twice."""
         code, width, lanes = self.code, self.op.strip, self.do.lanes
         converted = code.scratch("converted", self.op.in_shape[1] * width, self.do.dtype)
-        size = lanes * dividing(width // lanes, 2)
-        with code.steps(width, size) as left, code.loop(self.op.in_shape[1]) as row:
+        size = lanes * dividing(self.columns.width // lanes, 2)
+        with self.columns.steps(size) as left, code.loop(self.op.in_shape[1]) as row:
             columns = [left + lane for lane in range(0, size, lanes)]
             for column, vector in [(column, self.read(row, column)) for column in columns]:
                 (converted + row * width + column).store(vector)
@@ -81,23 +81,15 @@ class FixedStrip(Strip):
             return magnitude_bits(self._numbers(row, column, lanes))
 
         if self.op.bits == 16 and code.machine.backend.has_vector_floats:
-            total = self._sum(rows, lambda row: view("float32", magnitudes(row)))
+            total = lane_sums(code, rows, lambda row: view("float32", magnitudes(row)))
             return exponent_of(magnitude_bits(total * tirx.const(1 + 1 / MARGIN, "float32")))
         exponent = code.let(exponent_of(lane_peaks(code, rows, magnitudes)))
         if self.op.bits == 32:
             return exponent
         aligned = Scale(code, exponent, SUM_BITS)
-        total = self._sum(rows, lambda row: aligned.to_integers(view("float32", magnitudes(row))))
+        total = lane_sums(code, rows, lambda row: aligned.to_integers(view("float32", magnitudes(row))))
         above = tirx.max((32 - SUM_BITS) - leading_zeros(total + total // MARGIN + rows), 0)
         return tirx.min(exponent + above, NOT_FINITE_EXPONENT)
-
-    def _sum(self, rows: int, term: Callable[[Index], tirx.Expr]) -> tirx.Expr:
-        code, (rounds, rest) = self.code, divmod(rows - 1, 4)
-        total = code.variable(reduce(tirx.Add, map(term, range(rest + 1))))
-        with code.loop(rounds) as n:
-            a, b, c, d = (code.let(term(rest + 1 + 4 * n + k)) for k in range(4))
-            code.assign(total, total + code.let(code.let(a + b) + code.let(c + d)))
-        return total
 
     def _scale(self, column: Index, lanes: int) -> Scale:
         exponents = self.code.let((self._exponents + column).load(lanes))
@@ -134,9 +126,8 @@ class UnitStrip(Strip):
         larger = code.let(tirx.max(*(view("uint32", each) for each in floats)))
         code.assign(self._peaks, tirx.max(self._peaks, larger))
         rounder = tirx.const(IMPLIED_ONE / scale, "float32")
-        rounded = [code.let(view("int16", each + rounder)) for each in floats]
-        # The two vectors' columns alternate, which is cheaper than keeping them in order.
-        return code.let(tirx.Shuffle(rounded, [n + n % 2 * (lanes - 1) for n in range(lanes)]))
+        rounded = [code.let(view("int32", each + rounder)) for each in floats]
+        return code.let(code.machine.backend.low_halves(*rounded))
 
     def trying(self) -> AbstractContextManager[None]:
         return nullcontext() if self.op.full else self.code.when(self._peak() <= _bits_of(1))

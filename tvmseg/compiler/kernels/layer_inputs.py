@@ -8,7 +8,7 @@ from tvm import tirx
 
 from tvmseg.compiler.backends import Dot
 from tvmseg.compiler.kernels.builder import KernelBuilder, Pointer
-from tvmseg.compiler.kernels.peak import largest_magnitude
+from tvmseg.compiler.kernels.reductions import largest_magnitude
 from tvmseg.compiler.kernels.scaling import Scale, exponent_of
 from tvmseg.compiler.machine import round_up
 from tvmseg.compiler.ops import Dense
@@ -71,9 +71,9 @@ class LayerInputs:
             return
         gathered = code.scratch("gathered", inputs, "float32")
         self._gather(item, gathered)
-        self.listed = code.scratch("listed", self.stride, "int32")
+        self.listed = code.scratch("listed", self.stride + 64, "int32")
         self.count = code.variable(code.index(0))
-        code.clear(self.stride, self.listed)
+        code.clear(self.stride + 64, self.listed)
         for row in code.unrolled(inputs, 1, 8):
             # No branch: a zero is written too, and the next input overwrites it.
             bits = code.let(view("int32", (gathered + row).load()))

@@ -10,7 +10,8 @@ from tvm import tirx
 
 from tvmseg.compiler.kernels.arithmetic import Floats
 from tvmseg.compiler.kernels.builder import Pointer, dividing
-from tvmseg.compiler.kernels.peak import lane_peaks, peak
+from tvmseg.compiler.kernels.columns import Columns, ReachingColumns
+from tvmseg.compiler.kernels.reductions import lane_peaks, peak
 from tvmseg.compiler.kernels.scaling import (
     BIAS,
     NOT_FINITE_EXPONENT,
@@ -45,10 +46,9 @@ class Strip:
         wanted = 1 if op.threshold is None else self.code.machine.backend.mask_run
         self.run = dividing(op.strip, max(self.do.lanes, wanted))
         """How many columns are written at once."""
-
-    def source(self, row: Index, column: Index) -> Pointer:
-        _, rows, columns = self.op.in_shape
-        return self.code.data + (self.outer * rows + row) * columns + self.left + column
+        self.columns = Columns(self.code, op.strip)
+        if op.skips:
+            self.columns = ReachingColumns(self.code, op, self.run, self.do.lanes, self._numbers)
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
         return self.code.let(cast("float32", self._numbers(row, column, self.do.lanes)))
@@ -59,7 +59,7 @@ class Strip:
 
     def write(self, rows: list[Index], column: Index, values: Iterable[list[tirx.Expr]]) -> None:
         """A run of each of `rows`. `values` gives all their vectors for one column after another."""
-        op, code, (_, height, width) = self.op, self.code, self.op.out_shape
+        op, code = self.op, self.code
         columns = [column + lane for lane in range(0, self.run, self.do.lanes)]
         if op.threshold is None:
             (vectors,) = values
@@ -70,10 +70,12 @@ class Strip:
                 for vectors, column in zip(values, columns, strict=True)
             )
             results = code.machine.backend.negative(code, margins)
-        start = (self.left + column) // (8 if op.packs else 1)
-        for row, result in zip(rows, results, strict=True):
-            place = code.out + (self.outer * height + row) * width + start
-            place.store(packed_bits(result) if op.packs else result)
+        self._store(rows, self.columns.place(column), results)
+
+    def write_others(self, rows: list[Index]) -> None:
+        """The runs of a mask that were skipped."""
+        for place in self.columns.others():
+            self._store(rows, place, [spread(tirx.const(False, "bool"), self.run)] * len(rows))
 
     def common(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
         """In an inverse: the term that all the cells of an orbit have, on its way to them."""
@@ -98,9 +100,16 @@ class Strip:
         is_invalid = cast("int32", largest) > op.full - op.unknown
         first.store(view("float32", choose(is_invalid, QUIET_NAN, view("int32", first.load()))))
 
+    def _store(self, rows: list[Index], place: Index, results: list[tirx.Expr]) -> None:
+        (_, height, width), packs = self.op.out_shape, self.op.packs
+        start = self.code.out + (self.left + place) // (8 if packs else 1)
+        for row, result in zip(rows, results, strict=True):
+            (start + (self.outer * height + row) * width).store(packed_bits(result) if packs else result)
+
     def _numbers(self, row: Index, column: Index, lanes: int) -> tirx.Expr:
         """Floats or, from bytes, integers that are `full` times too large."""
-        op, values = self.op, self.source(row, column).load(lanes)
+        op, (_, rows, columns), column = self.op, self.op.in_shape, self.columns.place(column)
+        values = (self.code.data + (self.outer * rows + row) * columns + self.left + column).load(lanes)
         if op.full:
             dtype = "int16" if self.do.dtype == "int16" else "int32"
             values = self.code.let(cast(dtype, values))

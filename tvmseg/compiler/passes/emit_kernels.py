@@ -17,7 +17,7 @@ from tvmseg.compiler.kernels.builder import Kernel
 from tvmseg.compiler.kernels.contract import contract_kernel
 from tvmseg.compiler.kernels.dense import dense_kernel
 from tvmseg.compiler.kernels.movement import pack_bits_kernel, select_kernel, transpose_kernel
-from tvmseg.compiler.kernels.peak import not_finite_kernel
+from tvmseg.compiler.kernels.reductions import not_finite_kernel
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import (
     Contract,

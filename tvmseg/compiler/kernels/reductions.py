@@ -1,4 +1,4 @@
-"""The largest value in a tensor, found with integer instructions alone."""
+"""Sums and peaks. A peak of floats is found with integer instructions, which every target has."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -19,6 +19,16 @@ def lane_peaks(code: KernelBuilder, count: int, read: Callable[[Index], tirx.Exp
     with code.steps(count, unrolled) as start:
         code.assign(peak, reduce(tirx.max, (code.let(read(start + n)) for n in range(unrolled)), peak))
     return peak
+
+
+def lane_sums(code: KernelBuilder, count: int, read: Callable[[Index], tirx.Expr]) -> tirx.Expr:
+    """The sum of read(0) to read(count - 1), in each lane."""
+    rounds, rest = divmod(count - 1, 4)
+    total = code.variable(reduce(tirx.Add, map(read, range(rest + 1))))
+    with code.loop(rounds) as n:
+        a, b, c, d = (code.let(read(rest + 1 + 4 * n + k)) for k in range(4))
+        code.assign(total, total + code.let(code.let(a + b) + code.let(c + d)))
+    return total
 
 
 def peak(code: KernelBuilder, size: int, lanes: int, read: Reader) -> tirx.Expr:
