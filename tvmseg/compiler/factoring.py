@@ -6,7 +6,7 @@ The butterflies are only a guess. The matrices are solved for from the constant 
 that the guess does not suit just gets more parts, and a simpler network wins.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,9 @@ class Factors:
         self.network.run(slots, lambda n: self.network.twiddles[:, n], arrays, True)
         return max(arrays.largest, float(np.abs(self.weights).max(initial=0)))
 
+    def times(self, factor: float) -> "Factors":
+        return replace(self, weights=self.weights * factor)
+
     def within(self, capacity: float, grain: float) -> "Factors":
         """The same, with parts so small that on inputs from 0 to 1 no partial sum exceeds
         `capacity`. Their peaks are multiples of `grain`, so that a constant part stays exact."""
@@ -48,7 +51,9 @@ class Factors:
         for band, part in zip(self.network.bands, self.parts, strict=True):
             sums = np.tensordot(np.abs(part), reaches[:, band])
             scales.append(np.minimum(capacity / sums // grain * grain, 1 - grain))
-        parts = [part * scale[:, None, None] for part, scale in zip(self.parts, scales, strict=True)]
+        parts = [
+            part * scale[:, None, None] for part, scale in zip(self.parts, scales, strict=True)
+        ]
         return Factors(self.network, parts, self.weights / np.concatenate(scales))
 
 
@@ -77,10 +82,3 @@ def _shared(rows: np.ndarray, tolerances: np.ndarray) -> tuple[np.ndarray, np.nd
             parts.append(flat[k] / fit)
         weights[k, len(parts) - 1] = fit
     return np.reshape(parts, (len(parts), *rows.shape[1:])), weights[:, : len(parts)]
-
-
-def sparse_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns and values of each row's terms, filled up with zeros to the longest row's."""
-    terms = max(1, int(np.count_nonzero(matrix, axis=1).max()))
-    columns = np.argsort(matrix == 0, axis=1, kind="stable")[:, :terms]
-    return columns, np.take_along_axis(matrix, columns, axis=1)

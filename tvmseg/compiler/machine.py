@@ -9,6 +9,15 @@ import tvm
 from tvmseg.compiler.backends import Backend, load_backend
 from tvmseg.target import Precision, Target, load_target
 
+LLVM_OPTIONS = (
+    # The kernels unroll what should be. LLVM would unroll short sums too, then hoist their
+    # operands out of the loop around them and spill them all.
+    "-unroll-threshold-default:uint=0",
+    "-unroll-threshold-aggressive:uint=0",
+    # It would load a table's indices as a vector, only to extract each.
+    "-slp-threshold:int=1000",
+)
+
 
 def pieces(extent: int, size: int) -> int:
     """How many pieces of `size` cover `extent`."""
@@ -57,19 +66,15 @@ class Machine:
         """How many columns a transform's multiply covers, at 32 bits each."""
         return self.word_lanes if self.fixed_point else self.float_lanes
 
+    def tasks(self, work: int, least: int) -> int:
+        """How many threads share a kernel, so that each gets at least `least` of its work."""
+        return max(1, min(self.threads, work // least))
+
     def tvm_target(self) -> tvm.target.Target:
         target = self.target
         return tvm.target.Target(
             {"kind": "llvm", "mtriple": target.triple, "mcpu": target.cpu}
             | {"mattr": list(target.features)}
-            # The schedules unroll what should be. LLVM would unroll short sums too, then hoist
-            # their operands out of the loop around them and spill them all.
-            | {
-                "cl-opt": [
-                    "-unroll-threshold-default:uint=0",
-                    "-unroll-threshold-aggressive:uint=0",
-                    "-slp-threshold:int=" + __import__("os").environ.get("SLP", "1000"),
-                ]
-            }
+            | {"cl-opt": list(LLVM_OPTIONS)}
             | ({"mfloat-abi": "hard"} if target.triple.endswith("hf") else {})
         )

@@ -7,7 +7,6 @@ from functools import partial
 import tvm
 from tvm import tirx
 
-
 Index = int | tirx.Expr
 
 
@@ -109,9 +108,7 @@ class Statements:
         return buffer
 
     @contextmanager
-    def loop(
-        self, extent: Index, kind: tirx.ForKind = tirx.ForKind.SERIAL
-    ) -> Iterator[tirx.Expr]:
+    def loop(self, extent: Index, kind: tirx.ForKind = tirx.ForKind.SERIAL) -> Iterator[tirx.Expr]:
         if isinstance(extent, int) and extent == 1:
             yield self.index(0)
             return

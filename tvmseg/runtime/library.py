@@ -11,12 +11,15 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.runtime.bundle import LIBRARY, Bundle
 from tvmseg.runtime.interface import MESSAGE_BYTES
 
-METH_FASTCALL = 0x80
+METH_KEYWORDS, METH_FASTCALL = 0x2, 0x80
 DATA_OFFSET = object.__basicsize__
 """In NumPy's C ABI, an array's data pointer follows the object's header."""
 
@@ -25,6 +28,15 @@ class _PyMethodDef(ctypes.Structure):
     _fields_ = (
         *(("name", ctypes.c_char_p), ("code", ctypes.c_void_p)),
         *(("flags", ctypes.c_int), ("doc", ctypes.c_char_p)),
+    )
+
+
+class _Shortcut(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.py_object) for name in ("array_type", "dtype", "empty", "general")),
+        *(("workspace", ctypes.c_void_p), ("header", ctypes.c_ssize_t)),
+        *(("ranks", ctypes.c_ssize_t * 2), ("empty_arguments", ctypes.py_object * 2)),
+        ("is_busy", ctypes.c_bool),
     )
 
 
@@ -41,11 +53,33 @@ class Library:
 
     def entry(self, name: str) -> Callable[..., int]:
         """From NumPy arrays (the tensors, then the workspace) to a status. It checks no shape."""
+        return self._function(name, METH_FASTCALL, DATA_OFFSET)
+
+    def shortcut(
+        self,
+        dtype: np.dtype,
+        outputs: dict[int, tuple[tuple[int, ...], np.dtype]],
+        workspace: np.ndarray,
+        general: Callable[..., Any],
+    ) -> Callable[..., Any]:
+        """`general`, but faster for a plain array of the input's `dtype` and shape.
+
+        For each of one or two ranks that it may have, `outputs` gives the lone output's kind.
+        """
+        ranks = min(outputs), max(outputs)
+        shortcut = _Shortcut(
+            *(np.ndarray, dtype, np.empty, general, workspace.ctypes.data),
+            *(DATA_OFFSET, ranks, tuple(outputs[rank] for rank in ranks)),
+        )
+        flags, address = METH_FASTCALL | METH_KEYWORDS, ctypes.addressof(shortcut)
+        return self._function("shortcut", flags, address, shortcut, workspace)
+
+    def _function(self, name: str, flags: int, own: int, *kept: object) -> Callable[..., Any]:
         code = ctypes.cast(self._library[f"{self._prefix}_python_{name}"], ctypes.c_void_p)
-        definition = _PyMethodDef(b"entry", code, METH_FASTCALL)
+        definition = _PyMethodDef(b"entry", code, flags)
         # As its module, the function is given what must outlive it.
-        function: Callable[..., int]
-        function = _new_function(ctypes.addressof(definition), DATA_OFFSET, (definition, self))
+        function: Callable[..., Any]
+        function = _new_function(ctypes.addressof(definition), own, (definition, self, *kept))
         return function
 
     def error(self, status: int) -> TvmsegError:

@@ -12,7 +12,15 @@ import numpy as np
 import tvm
 from tvm import tirx
 
-from tvmseg.compiler.statements import Statements, cast, element_type, instruction, joined, lanes_of, view
+from tvmseg.compiler.statements import (
+    Statements,
+    cast,
+    element_type,
+    instruction,
+    joined,
+    lanes_of,
+    view,
+)
 from tvmseg.errors import TvmsegError
 
 T = TypeVar("T")
@@ -33,6 +41,10 @@ class Dot:
     widens_first: bool = False
     """Whether rows are sooner interleaved as int16, and then only within each 16 bytes."""
 
+    @property
+    def digits(self) -> int:
+        return 2 if self.factor_type == "int8" else 1
+
     def interleave(self, rows: list[T], shuffle: Callable[[T, T, list[int]], T]) -> list[T]:
         """From a vector of each of a group's rows to as many operands."""
         if len(rows) == 1:
@@ -41,7 +53,9 @@ class Dot:
         piece = 8 if self.widens_first else size
         places = np.arange(2 * size).reshape(2, size // piece, 2, -1, half)
         orders = places.transpose(2, 1, 3, 0, 4).reshape(2, -1).tolist()
-        pairs = zip(*(self.interleave(part, shuffle) for part in (rows[:half], rows[half:])), strict=True)
+        pairs = zip(
+            *(self.interleave(part, shuffle) for part in (rows[:half], rows[half:])), strict=True
+        )
         return [shuffle(a, b, order) for a, b in pairs for order in orders]
 
 
@@ -61,8 +75,8 @@ class Backend(ABC):
     """How many independent accumulators keep the multipliers busy."""
     mask_run: ClassVar[int]
     """How many cells of a mask are best packed into bytes and stored at once."""
-    steps_at_a_time: ClassVar[int] = 4
-    """How far a tile's loop is unrolled."""
+    cells_at_a_time: ClassVar[int]
+    """In a block of a transform. Fewer leave the cache room for wider strips."""
     gathers_flags: ClassVar[bool] = False
     """Whether one instruction turns a vector of comparisons into bits."""
     needed_features: ClassVar[tuple[str, ...]] = ()
@@ -81,6 +95,10 @@ class Backend(ABC):
     def narrows_probabilities(self) -> bool:
         """Whether floats from 0 to 1 are transformed sooner in 16 bits, conversion included."""
         return False
+
+    def band_kib(self, l1_kib: int) -> int:
+        """The room for a block of a transform."""
+        return l1_kib // 2 or 1
 
     def to_float32(self, weights: tirx.Expr) -> tirx.Expr:
         return cast("float32", weights)

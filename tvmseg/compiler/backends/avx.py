@@ -6,7 +6,16 @@ from itertools import chain
 from tvm import tirx
 
 from tvmseg.compiler.backends import Backend, Dot
-from tvmseg.compiler.statements import Statements, cast, instruction, joined, lanes_of, split, vector_type, view
+from tvmseg.compiler.statements import (
+    Statements,
+    cast,
+    instruction,
+    joined,
+    lanes_of,
+    split,
+    vector_type,
+    view,
+)
 
 # By the number of int16 lanes, with the feature that each needs.
 WIDTHS = {32: "avx512bw", 16: "avx2", 8: "sse2"}
@@ -21,15 +30,12 @@ def _pack(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
     return instruction(f"x86.avx2.{name}", dtype, a, b)
 
 
-MR = lambda: int(__import__("os").environ.get("MR", 16))
-
-
 class Avx(Backend):
     architectures = ("x86_64",)
     multiplies_in_flight = 8
-    steps_at_a_time = 1
+    cells_at_a_time = 32
     gathers_flags = True
-    mask_run = property(lambda self: MR())
+    mask_run = 16
 
     @property
     def dot(self) -> Dot:
@@ -61,7 +67,7 @@ class Avx(Backend):
         values = iter(values)
         rows = next(values)
         dtype = str(rows[0].ty.dtype)
-        if "avx2" not in self.features or dtype not in PACKED_ORDERS or len(rows) % 2 or MR() > 16:
+        if "avx2" not in self.features or dtype not in PACKED_ORDERS or len(rows) % 2:
             return super().negative(code, chain([rows], values))
         narrowed = [
             [code.let(_pack(*pair)) for pair in zip(each[::2], each[1::2], strict=True)]

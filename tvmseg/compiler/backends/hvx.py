@@ -30,11 +30,16 @@ class Hvx(Backend):
     has_vector_floats = False
     multiplies_in_flight = 2
     mask_run = VECTOR_BYTES
+    cells_at_a_time = 256
     needed_features = ("+hvxv", "+hvx-length128b")
 
     @property
     def dot(self) -> Dot:
         return Dot(32, 4, "int8", lambda *operands: _on_vectors("vrmpybv.acc", "int32", *operands))
+
+    def band_kib(self, l1_kib: int) -> int:
+        """Vectors bypass the first-level cache."""
+        return 64
 
     def fraction(self, value: tirx.Expr, factor: tirx.Expr) -> tirx.Expr:
         if name := FRACTIONS.get(str(value.ty.dtype)):

@@ -18,6 +18,7 @@ class Neon(Backend):
     multiplies_by_lane = True
     multiplies_in_flight = 8
     mask_run = 16
+    cells_at_a_time = 128
 
     @property
     def dot(self) -> Dot:
@@ -58,7 +59,9 @@ class Neon(Backend):
     def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
         """One instruction takes the high bytes of two vectors."""
         rows = map(joined, zip(*values, strict=True))
-        return [_odd_lanes(view("int8", r)) < 0 if r.ty.dtype == "int16x16" else r < 0 for r in rows]
+        return [
+            _odd_lanes(view("int8", r)) < 0 if r.ty.dtype == "int16x16" else r < 0 for r in rows
+        ]
 
     @property
     def _family(self) -> str:

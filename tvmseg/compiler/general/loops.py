@@ -11,6 +11,10 @@ from tvm import s_tir, tirx
 
 from tvmseg.compiler.general.inlining import Nest, nests, offset_of
 from tvmseg.compiler.general.stages import Opaque, Reduction, Stage, find, shape
+from tvmseg.compiler.general.tiling import Tile, choose_tile, merge_axes
+from tvmseg.compiler.general.vectors import Memory, Place, Vectoriser
+from tvmseg.compiler.kernels.builder import overlapped
+from tvmseg.compiler.machine import Machine, pieces
 from tvmseg.compiler.statements import (
     Statements,
     element_type,
@@ -19,10 +23,6 @@ from tvmseg.compiler.statements import (
     run,
     spread,
 )
-from tvmseg.compiler.general.tiling import Tile, choose_tile, merge_axes
-from tvmseg.compiler.general.vectors import Memory, Place, Vectoriser
-from tvmseg.compiler.kernels.builder import overlapped
-from tvmseg.compiler.machine import Machine, pieces
 
 CHAIN = 64
 """The most terms that are added one after another: rounding errors grow with that."""

@@ -9,8 +9,8 @@ from tvm import tirx
 
 from tvmseg.compiler.general.inlining import Access, Nest
 from tvmseg.compiler.general.stages import find, linear, substitute
-from tvmseg.compiler.statements import index
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
+from tvmseg.compiler.statements import index
 
 CALL_COST = 16
 """About how many instructions a function such as `exp` takes."""

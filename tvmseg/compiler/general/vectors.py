@@ -9,6 +9,7 @@ from tvm import tirx
 from tvmseg.compiler.general.functions import expand
 from tvmseg.compiler.general.inlining import Access, Nest
 from tvmseg.compiler.general.stages import BINARY, DIVISIONS, UNARY, find, substitute
+from tvmseg.compiler.general.tiling import SHUFFLED_STRIDE, Tile, stride
 from tvmseg.compiler.statements import (
     Statements,
     element_type,
@@ -19,7 +20,6 @@ from tvmseg.compiler.statements import (
     spread,
     vector_type,
 )
-from tvmseg.compiler.general.tiling import SHUFFLED_STRIDE, Tile, stride
 
 Place = Mapping[tirx.Var, tirx.Expr]
 """A value for each axis: that of the first lane."""

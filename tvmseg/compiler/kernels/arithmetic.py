@@ -7,6 +7,7 @@ from tvm import tirx
 
 from tvmseg.compiler.backends import ONE, Dot
 from tvmseg.compiler.kernels.builder import KernelBuilder, Pointer
+from tvmseg.compiler.machine import pieces
 from tvmseg.compiler.statements import spread, view
 
 
@@ -21,6 +22,12 @@ class Floats:
     def factor_size(self) -> int:
         """How many elements of memory one factor takes."""
         return 1
+
+    @property
+    def registers(self) -> int:
+        """How many one vector of sums takes."""
+        vector_bytes = self.code.machine.target.vector_bytes
+        return pieces(self.lanes * np.dtype(self.dtype).itemsize, vector_bytes)
 
     @property
     def zero(self) -> tirx.Expr:
@@ -61,7 +68,9 @@ class Floats:
 
     def _fused(self, total: tirx.Expr, value: tirx.Expr, factor: tirx.Expr, sign: int) -> tirx.Expr:
         backend = self.code.machine.backend
-        return backend.multiply_add(total, backend.to_float32(value if sign > 0 else -value), factor)
+        return backend.multiply_add(
+            total, backend.to_float32(value if sign > 0 else -value), factor
+        )
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
-import tvm
 from tvm import s_tir, tirx
 
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
@@ -50,12 +49,6 @@ class Pointer:
         places = run(self.code.index(self.offset), lanes_of(value))
         self.code.add(tirx.BufferStore(self.buffer, value, [places]))
 
-    def prefetch(self) -> None:
-        """Into the second-level cache. An address beyond the tensor does no harm."""
-        arguments = [tirx.address_of(self.load()), *(tirx.const(n, "int32") for n in (0, int(__import__("os").environ.get("LOC", 2)), 1))]
-        call = tvm.ir.Call(tvm.ir.Op.get("tirx.prefetch"), arguments, ret_ty="void")
-        self.code.add(tirx.Evaluate(call))
-
 
 class KernelBuilder(Statements):
     """Write the body inside `with kernel.tasks():`, then call `finish`."""
@@ -67,7 +60,7 @@ class KernelBuilder(Statements):
         self.out = self._argument("out", prod(op.out_shape), op.out_dtype)
         self._constants: list[tuple[Pointer, np.ndarray]] = []
         self._scratch: list[Pointer] = []
-        self._task: Index = 0
+        self._task = self.index(0)
 
     @contextmanager
     def tasks(self) -> Iterator[None]:
@@ -99,13 +92,6 @@ class KernelBuilder(Statements):
         """A loop over the starts of pieces of `size` that cover `extent`."""
         with self.loop(pieces(extent, size)) as number:
             yield overlapped(number, size, extent)
-
-    def unrolled(self, extent: int, size: int, most: int = UNROLLED) -> Iterator[Index]:
-        """Like `steps`, as a generator that yields up to `most` starts in each round."""
-        whole = extent // size
-        count = max(n for n in range(1, most + 1) if whole % n == 0) if extent % size == 0 else 1
-        with self.steps(extent, count * size) as start:
-            yield from (start + n * size for n in range(count))
 
     def copy(self, size: int, lanes: int, to: Pointer, value: Reader) -> None:
         """to[n] = value(n, lanes), in vectors of at most `lanes`."""
@@ -139,6 +125,10 @@ class KernelBuilder(Statements):
 def dividing(extent: int, lanes: int) -> int:
     """The widest vector of at most `lanes` that divides `extent`."""
     return min(extent & -extent, power_of_two_within(lanes))
+
+
+def largest_divisor(number: int, most: int) -> int:
+    return max(n for n in range(1, max(most, 1) + 1) if number % n == 0)
 
 
 def overlapped(number: tirx.Expr, size: int, extent: int) -> tirx.Expr:

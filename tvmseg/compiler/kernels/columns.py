@@ -42,13 +42,20 @@ class ReachingColumns(Columns):
     """The runs in which some column has Σ |spectrum[k]| × max |basis[k]| above the threshold."""
 
     def __init__(
-        self, code: KernelBuilder, op: Contract, run: int, lanes: int, read: Callable[..., tirx.Expr]
+        self,
+        code: KernelBuilder,
+        op: Contract,
+        run: int,
+        lanes: int,
+        read: Callable[..., tirx.Expr],
     ) -> None:
         """`read(row, column, lanes)` gives the spectrum."""
         runs, vectors = op.strip // run, code.machine.target.vector_registers // 8
         super().__init__(code, run * dividing(runs, max(1, vectors * lanes // run)))
         self._run, together = run, self.width // run
-        self._listed, self._idle = (code.scratch(n, runs + together, "int32") for n in ("listed", "idle"))
+        self._listed, self._idle = (
+            code.scratch(n, runs + together, "int32") for n in ("listed", "idle")
+        )
         peaks = (np.abs(op.matrix).max(axis=1) * (1 + ROUNDING)).astype(np.float32)
         table, count = code.constant("peaks", peaks), code.variable(code.index(0))
         with code.loop(runs) as number:
@@ -61,7 +68,9 @@ class ReachingColumns(Columns):
             # No branch: a run is written to both lists, and overwritten in one.
             for place in (self._listed + count, self._idle + (number - count)):
                 place.store(number * run)
-            code.assign(count, count + cast("int32", instruction("vector.reduce.or", "bool", reaches)))
+            code.assign(
+                count, count + cast("int32", instruction("vector.reduce.or", "bool", reaches))
+            )
         last = code.let((self._listed + tirx.max(count - 1, 0)).load())
         for repeat in range(together - 1):
             (self._listed + count + repeat).store(last)

@@ -1,9 +1,7 @@
 """The strips of a contraction in fixed point: scaled by their own size, or known to be from 0 to 1."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import reduce
 from math import ceil, log2
 
 import numpy as np
@@ -11,7 +9,16 @@ from tvm import tirx
 
 from tvmseg.compiler.kernels.builder import dividing
 from tvmseg.compiler.kernels.reductions import across_lanes, lane_peaks, lane_sums
-from tvmseg.compiler.kernels.scaling import BIAS, IMPLIED_ONE, NOT_FINITE_EXPONENT, WIDE_BITS, Scale, exponent_of, leading_zeros, magnitude_bits
+from tvmseg.compiler.kernels.scaling import (
+    BIAS,
+    IMPLIED_ONE,
+    NOT_FINITE_EXPONENT,
+    WIDE_BITS,
+    Scale,
+    exponent_of,
+    leading_zeros,
+    magnitude_bits,
+)
 from tvmseg.compiler.kernels.strips import Rows, Strip
 from tvmseg.compiler.ops import Contract
 from tvmseg.compiler.statements import Index, cast, joined, lanes_of, spread, view
@@ -47,7 +54,9 @@ class FixedStrip(Strip):
             threshold, dtype = op.threshold, self.do.dtype
             self._thresholds = code.scratch("limits", op.strip, dtype)
             with self.columns.steps(lanes) as column:
-                (self._thresholds + column).store(self._scale(column, lanes).limit(threshold, dtype))
+                (self._thresholds + column).store(
+                    self._scale(column, lanes).limit(threshold, dtype)
+                )
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
         numbers = self._numbers(row, column, self.do.lanes)
@@ -87,7 +96,9 @@ class FixedStrip(Strip):
         if self.op.bits == 32:
             return exponent
         aligned = Scale(code, exponent, SUM_BITS)
-        total = lane_sums(code, rows, lambda row: aligned.to_integers(view("float32", magnitudes(row))))
+        total = lane_sums(
+            code, rows, lambda row: aligned.to_integers(view("float32", magnitudes(row)))
+        )
         above = tirx.max((32 - SUM_BITS) - leading_zeros(total + total // MARGIN + rows), 0)
         return tirx.min(exponent + above, NOT_FINITE_EXPONENT)
 

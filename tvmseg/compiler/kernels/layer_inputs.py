@@ -1,13 +1,12 @@
-"""Gathers a dense layer's inputs, and makes of them the factors that its weights are multiplied by."""
+"""Gathers a dense layer's inputs, and makes them the factors of its weights."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.backends import Dot
-from tvmseg.compiler.kernels.builder import KernelBuilder, Pointer
+from tvmseg.compiler.kernels.builder import UNROLLED, KernelBuilder, Pointer
 from tvmseg.compiler.kernels.reductions import largest_magnitude
 from tvmseg.compiler.kernels.scaling import Scale, exponent_of
 from tvmseg.compiler.machine import round_up
@@ -25,11 +24,11 @@ class LayerInputs:
     items: int
 
     def __post_init__(self) -> None:
-        code, (_, groups, _, self._group) = self.code, self.op.weight.shape
+        code, (_, groups, _, group) = self.code, self.op.weight.shape
         dtype = self.dot.factor_type if self.dot else "float32"
-        self.digits = 2 if dtype == "int8" else 1
+        self.digits = self.dot.digits if self.dot else 1
         self._lanes = code.machine.target.vector_bytes // np.dtype(dtype).itemsize
-        self.stride = round_up(groups * self._group, self._lanes)
+        self.stride = round_up(groups * group, self._lanes)
         # A factor's load may bring its neighbours.
         size = self.items * self.digits * self.stride + self._lanes
         self._factors = code.scratch("factors", size, dtype)
@@ -71,15 +70,23 @@ class LayerInputs:
             return
         gathered = code.scratch("gathered", inputs, "float32")
         self._gather(item, gathered)
-        self.listed = code.scratch("listed", self.stride + 64, "int32")
+        self.listed = code.scratch("listed", self.stride, "int32")
         self.count = code.variable(code.index(0))
-        code.clear(self.stride + 64, self.listed)
-        for row in code.unrolled(inputs, 1, 8):
+        code.clear(self.stride, self.listed)
+
+        def consider(row: Index) -> None:
             # No branch: a zero is written too, and the next input overwrites it.
             bits = code.let(view("int32", (gathered + row).load()))
             (to + self.count).store(view("float32", bits))
             (self.listed + self.count).store(code.index(row))
             code.assign(self.count, self.count + cast("int32", tirx.NE(bits << 1, code.index(0))))
+
+        rounds, rest = divmod(inputs, 2 * UNROLLED)
+        for row in range(rest):
+            consider(row)
+        with code.loop(rounds) as number:
+            for row in range(rest, rest + 2 * UNROLLED):
+                consider(number * (2 * UNROLLED) + row)
 
     def _gather(self, item: Index, to: Pointer) -> None:
         op, code = self.op, self.code
@@ -97,7 +104,12 @@ class LayerInputs:
         run = run if run >= min(inputs, code.machine.word_lanes) else 0
         if run:
             start = data + int(first[0])
-            code.copy(run, code.machine.float_lanes, to, lambda n, lanes: scaled((start + n).load(lanes), n, lanes))
+            code.copy(
+                run,
+                code.machine.float_lanes,
+                to,
+                lambda n, lanes: scaled((start + n).load(lanes), n, lanes),
+            )
         if run < inputs:
             table = code.constant("index", first[run:] if are_alike else op.index)
             table += 0 if are_alike else item * inputs

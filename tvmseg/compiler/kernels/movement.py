@@ -8,7 +8,7 @@ from tvm import tirx
 
 from tvmseg.compiler.encoding_ops import PackBits
 from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder
-from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
+from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import ZERO, Select, Transpose
 from tvmseg.compiler.statements import Index, cast, joined, view
 
@@ -65,7 +65,9 @@ def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
     for top, left in _tiles(kernel, op.out_columns, max(op.out_rows, side), side):
         rows = (tirx.min(kernel.index(top + n), op.rows - 1) for n in range(side))
         # As integers, since HVX cannot even shuffle floats.
-        vectors = [view("int32", (kernel.data + row * op.columns + left).load(side)) for row in rows]
+        vectors = [
+            view("int32", (kernel.data + row * op.columns + left).load(side)) for row in rows
+        ]
         for n, vector in enumerate(_transposed(kernel, vectors)[: op.out_rows]):
             (kernel.out + (left + n) * op.out_columns + top).store(view("float32", vector))
     return kernel.finish()
@@ -77,12 +79,10 @@ def _tiles(
     """A loop along the longer side; a short side is unrolled, so that its addresses are constant."""
     short, long = sorted((height, width))
     with kernel.steps(long, side) as along:
-        if pieces(short, side) * side <= UNROLLED_CELLS:
-            across = (min(start, short - side) for start in range(0, short, side))
-        else:
-            across = kernel.unrolled(short, side, 1)
-        for start in across:
-            yield (start, along) if height <= width else (along, start)
+        size = short if short <= UNROLLED_CELLS else side
+        with kernel.steps(short, size) as first:
+            for start in (first + min(n, size - side) for n in range(0, size, side)):
+                yield (start, along) if height <= width else (along, start)
 
 
 def _transposed(kernel: KernelBuilder, vectors: list[tirx.Expr]) -> list[tirx.Expr]:

@@ -17,7 +17,9 @@ def lane_peaks(code: KernelBuilder, count: int, read: Callable[[Index], tirx.Exp
     """The largest of read(0) to read(count - 1), in each lane."""
     peak, unrolled = code.variable(read(0)), min(count, 2 * UNROLLED)
     with code.steps(count, unrolled) as start:
-        code.assign(peak, reduce(tirx.max, (code.let(read(start + n)) for n in range(unrolled)), peak))
+        code.assign(
+            peak, reduce(tirx.max, (code.let(read(start + n)) for n in range(unrolled)), peak)
+        )
     return peak
 
 

@@ -3,28 +3,19 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import reduce
-from math import ceil, log2
 
 from tvm import tirx
 
 from tvmseg.compiler.kernels.arithmetic import Floats
-from tvmseg.compiler.kernels.builder import Pointer, dividing
+from tvmseg.compiler.kernels.builder import dividing
 from tvmseg.compiler.kernels.columns import Columns, ReachingColumns
-from tvmseg.compiler.kernels.reductions import lane_peaks, peak
+from tvmseg.compiler.kernels.reductions import peak
 from tvmseg.compiler.kernels.scaling import (
-    BIAS,
-    NOT_FINITE_EXPONENT,
     QUIET_NAN,
-    WIDE_BITS,
-    Scale,
     choose,
-    exponent_of,
-    leading_zeros,
-    magnitude_bits,
 )
 from tvmseg.compiler.ops import Contract
-from tvmseg.compiler.statements import Index, cast, joined, lanes_of, packed_bits, spread, view
+from tvmseg.compiler.statements import Index, cast, packed_bits, spread, view
 from tvmseg.encodings import UNKNOWN
 
 Rows = Callable[[Index, Index], tirx.Expr]
@@ -57,20 +48,26 @@ class Strip:
         """Like `read`, for an input that is read more than once."""
         return self.read
 
+    def run_from(self, column: Index) -> list[Index]:
+        """The columns at which a run's vectors start."""
+        return [column + lane for lane in range(0, self.run, self.do.lanes)]
+
     def write(self, rows: list[Index], column: Index, values: Iterable[list[tirx.Expr]]) -> None:
         """A run of each of `rows`. `values` gives all their vectors for one column after another."""
         op, code = self.op, self.code
-        columns = [column + lane for lane in range(0, self.run, self.do.lanes)]
         if op.threshold is None:
             (vectors,) = values
             results = [self._to_floats(vector, column) for vector in vectors]
         else:
             margins = (
                 [self._margin(vector, column) for vector in vectors]
-                for vectors, column in zip(values, columns, strict=True)
+                for vectors, column in zip(values, self.run_from(column), strict=True)
             )
             results = code.machine.backend.negative(code, margins)
         self._store(rows, self.columns.place(column), results)
+
+    def write_row(self, row: Index, column: Index, vectors: list[tirx.Expr]) -> None:
+        self.write([row], column, ([vector] for vector in vectors))
 
     def write_others(self, rows: list[Index]) -> None:
         """The runs of a mask that were skipped."""
@@ -104,12 +101,16 @@ class Strip:
         (_, height, width), packs = self.op.out_shape, self.op.packs
         start = self.code.out + (self.left + place) // (8 if packs else 1)
         for row, result in zip(rows, results, strict=True):
-            (start + (self.outer * height + row) * width).store(packed_bits(result) if packs else result)
+            (start + (self.outer * height + row) * width).store(
+                packed_bits(result) if packs else result
+            )
 
     def _numbers(self, row: Index, column: Index, lanes: int) -> tirx.Expr:
         """Floats or, from bytes, integers that are `full` times too large."""
         op, (_, rows, columns), column = self.op, self.op.in_shape, self.columns.place(column)
-        values = (self.code.data + (self.outer * rows + row) * columns + self.left + column).load(lanes)
+        values = (self.code.data + (self.outer * rows + row) * columns + self.left + column).load(
+            lanes
+        )
         if op.full:
             dtype = "int16" if self.do.dtype == "int16" else "int32"
             values = self.code.let(cast(dtype, values))
@@ -129,5 +130,3 @@ class Strip:
     def _margin(self, totals: tirx.Expr, column: Index) -> tirx.Expr:
         """Integers that are negative where the results exceed the threshold."""
         return -cast("int32", totals > tirx.const(self.op.threshold, "float32"))
-
-

@@ -7,7 +7,7 @@ from itertools import product as pairs
 from tvm import tirx
 
 from tvmseg.compiler.kernels.arithmetic import Floats
-from tvmseg.compiler.kernels.builder import Pointer, dividing
+from tvmseg.compiler.kernels.builder import UNROLLED, Pointer, dividing
 from tvmseg.compiler.machine import Machine, pieces
 from tvmseg.compiler.statements import Index
 
@@ -90,8 +90,7 @@ def choose_tile(product: Product, vectors: int, size: int, machine: Machine) -> 
 
 def multiply(do: Floats, product: Product) -> None:
     code, vectors = do.code, product.width // do.lanes
-    size = pieces(do.lanes * do.zero.ty.dtype.bits // 8, code.machine.target.vector_bytes)
-    largest = choose_tile(product, vectors, size, code.machine)
+    largest = choose_tile(product, vectors, do.registers, code.machine)
     for first_vector, across, width in _cuts(vectors, largest.vectors):
         with code.loop(across) as column:
             left = (first_vector + column * width) * do.lanes
@@ -131,7 +130,7 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
         add_steps(0, product.depth)
     else:
         # A loop of two rounds or more, or LLVM would hoist the loads out of the tile and spill them.
-        count = dividing(product.depth, min(int(__import__("os").environ.get("SAT",code.machine.backend.steps_at_a_time)), product.depth // 2))
+        count = dividing(product.depth, min(UNROLLED, product.depth // 2))
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)
         with code.steps(product.depth, count) as start:

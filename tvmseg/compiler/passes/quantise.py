@@ -23,6 +23,8 @@ from tvmseg.compiler.rounding import Moments, moments_after_relu, round_to_float
 OPERAND_BITS = 14
 """2**14 is the largest power of two in an int16."""
 ACCUMULATOR_LIMIT = 2**31 - 1
+SPARE_WEIGHTS = 2**16
+"""In each layer, for a second byte of the weights of the inputs that matter most."""
 LEAST_COLUMNS = 64
 """For fewer, the conversions cost as much as 16 bits save."""
 MOST_FREQUENCIES = 128
@@ -59,7 +61,7 @@ class _Quantiser:
             is_unit = op.full or (is_input and backend.narrows_probabilities)
             depth = op.line_multiplies / frequencies
             is_short = is_unit and op.threshold is None and cells**2 * depth <= LONGEST_SUM**2
-        if is_short and op.inner >= int(__import__("os").environ.get("LC", LEAST_COLUMNS)):
+        if is_short and op.inner >= LEAST_COLUMNS:
             return 16
         return 0 if backend.has_vector_floats else 32
 
@@ -70,7 +72,7 @@ class _Quantiser:
             before = self.moments.get(graph.definition(op.data))
             if before and not np.array_equal(op.index[0], np.arange(len(before.sizes))):
                 before = None
-            rounded = round_to_int8(op.weight, before, int(__import__("os").environ.get("SP2" if before else "SP1", 0 if before else 98304)))
+            rounded = round_to_int8(op.weight, before, SPARE_WEIGHTS)
             worst_sum = max(1, int(np.abs(rounded.weight).sum(axis=0, dtype=np.int64).max()))
             bits = min(OPERAND_BITS, floor(log2(ACCUMULATOR_LIMIT / worst_sum)))
             after = moments_after_relu(op.weight, rounded, before) if op.relu else None

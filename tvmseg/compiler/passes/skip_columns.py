@@ -29,4 +29,4 @@ def _mark(graph: Graph, call: relax.Call) -> relax.Expr | None:
     if not op or not op.inverse or op.threshold is None or op.threshold <= 0 or op.full:
         return None
     pays = len(op.matrix) <= MOST_FREQUENCIES and op.inner >= LEAST_COLUMNS
-    return graph.emit(replace(op, skips=True)) if pays and not __import__("os").environ.get("NOSKIP") else None
+    return graph.emit(replace(op, skips=True)) if pays else None

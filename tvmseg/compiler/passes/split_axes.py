@@ -23,7 +23,7 @@ from tvmseg.compiler.single_line import forward_line, inverse_line
 
 
 def split_axes(machine: Machine) -> tvm.transform.Pass:
-    return rewrite_pass("SplitAxes", partial(_split, machine.lanes * int(__import__("os").environ.get("PADL",1))))
+    return rewrite_pass("SplitAxes", partial(_split, machine.lanes))
 
 
 def _split(lanes: int, graph: Graph, call: relax.Call) -> relax.Expr | None:
