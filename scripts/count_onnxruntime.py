@@ -23,8 +23,9 @@ from tvmseg.errors import TvmsegError, first_line
 from tvmseg.files import cache_folder
 from tvmseg.onnx_file import input_spec, read_model, spec_of
 from tvmseg.reports.inputs import typical_inputs
-from tvmseg.reports.onnx_session import open_session, quantise_dynamically
+from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
+from tvmseg.reports.peers.weights import dynamic_int8
 from tvmseg.runtime.devices.step_counter import count_steps
 from tvmseg.toolchain import zig
 
@@ -106,7 +107,9 @@ def main(path: str) -> None:
     if method is None:
         raise TvmsegError(f"{path} is not the frequency-domain method, so it cannot be hand-pruned")
     source = input_spec(model)
-    pruned = hand_pruned_model(method, source.shape, spec_of(model.graph.output[0]).shape)
+    shapes = source.shape, spec_of(model.graph.output[0]).shape
+    pruned = hand_pruned_model(method, *shapes)
+    quantised = hand_pruned_model(method, *shapes, dense=dynamic_int8)
     sample = next(iter(typical_inputs((), method.forward.shape, 1).samples))
     tensor = sample.tensor.reshape(source.shape)
     expected = np.ravel(open_session(model).run(None, {source.name: tensor})[0]) != 0
@@ -117,7 +120,7 @@ def main(path: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         build_root(Path(name, "root"))
         build_program(pruned, Path(name))
-        for precision, graph in ("f32", pruned), ("int8", quantise_dynamically(pruned, "Gemm")):
+        for precision, graph in ("f32", pruned), ("int8", quantised):
             steps, mask = count(graph, tensor, library, Path(name))
             flipped = np.count_nonzero(mask != expected)
             outcome = f"{flipped} cells differ from the reference, which has {expected.sum()} set"

@@ -13,7 +13,7 @@ from scipy import fft
 import tvmseg
 from tvmseg.runtime.devices import open_model
 
-SHARES = {"f32": 2e-5, "int8": 2e-2}
+SHARES = {"f32": 2e-5, "f16": 2e-3, "int8": 2e-2}
 """The error that is allowed, of the largest score."""
 
 
@@ -68,8 +68,8 @@ class Case:
     def inputs(self, number=3, seed=0):
         return np.random.default_rng(seed).random((number, *self.shape), dtype=np.float32)
 
-    def compile(self, folder, target="host", precision=None):
-        return tvmseg.compile(self.save(folder), target, precision, folder / "bundle")
+    def compile(self, folder, target="host", precision=None, **options):
+        return tvmseg.compile(self.save(folder), target, precision, folder / "bundle", **options)
 
     def check(self, bundle, inputs=None, tolerance=None, device=None):
         """Execute the bundle, and hold its scores and masks against the reference."""

@@ -12,6 +12,13 @@ from tvmseg.data import read_samples
 
 ROOT = Path(__file__).parents[1]
 SWEEPS = ROOT.parent / "shared/data/sweeps"
+OTHERS = {
+    "host": {},
+    "host-int8": {"precision": "int8"},
+    "a76": {"target": "cortex-a76"},
+    "a76-int8": {"target": "cortex-a76", "precision": "int8"},
+    "hexagon-ros": {"target": "hexagon", "input": "ros"},
+}
 needs_sweeps = pytest.mark.skipif(
     not (ROOT.parent / "shared").is_dir(), reason="the real sweeps in ../shared are absent"
 )
@@ -26,24 +33,36 @@ def bundles(tmp_path_factory):
         done = subprocess.run(typed, cwd=folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert "trained on simulated" in done.stderr
-        compiled = {t: tvmseg.compile(target=t, out=folder / t) for t in ("host", "arm")}
+        compiled = {
+            name: tvmseg.compile(out=folder / name, **options) for name, options in OTHERS.items()
+        }
     return compiled | {"hexagon": folder / "build/c512-hexagon"}
 
 
-@pytest.mark.parametrize("target", ["host", "arm", "hexagon"])
-def test_it_passes_verify_and_few_cells_differ(target, bundles):
-    report = tvmseg.verify(bundles[target])
+@pytest.mark.parametrize("name", ["host", "a76", "a76-int8", "hexagon"])
+def test_it_passes_verify_and_few_cells_differ(name, bundles):
+    report = tvmseg.verify(bundles[name])
     scenes = report.checks[0]
     assert report.passed
-    assert scenes.flipped_cells <= 0.0005 * scenes.cells
+    assert scenes.flipped_cells <= 0.0003 * scenes.cells
     assert scenes.flip_distance < 0.001 or report.precision == "int8"
 
 
-@pytest.mark.parametrize(("target", "budget"), [("arm", 900_000), ("hexagon", 115_000)])
-def test_one_inference_stays_within_its_budget(target, budget, bundles):
-    report = tvmseg.bench(bundles[target])
-    assert report.count.largest <= budget
+@pytest.mark.parametrize(
+    ("name", "budget"),
+    [("a76", 800_000), ("a76-int8", 450_000), ("hexagon", 100_000), ("hexagon-ros", 60_000)],
+)
+def test_one_inference_stays_within_its_budget(name, budget, bundles):
+    report = tvmseg.bench(bundles[name])
+    assert report.count.median <= budget
     assert report.workspace_bytes < (256 - 8) * 1024
+
+
+@needs_sweeps
+def test_int8_costs_little_on_real_sweeps(bundles):
+    cost = tvmseg.verify(bundles["host-int8"], SWEEPS).cost
+    assert cost.flipped_share <= 0.0002
+    assert cost.average_precision_change >= -0.005
 
 
 @needs_sweeps

@@ -65,8 +65,9 @@ class Target(BaseModel):
         for known in get_args(Precision):
             if known == (precision or self.precision).lower():
                 return known
+        *others, last = get_args(Precision)
         raise TvmsegError(
-            f"there is no precision {precision!r}; choose {' or '.join(get_args(Precision))}"
+            f"there is no precision {precision!r}; choose {', '.join(others)} or {last}"
         )
 
 

@@ -64,7 +64,7 @@ def test_targets_are_listed(command):
         ("compile --c 0", "from 1 to 4096"),
         ("compile --c 70000", "from 1 to 4096"),
         ("compile --c many", "valid integer"),
-        ("compile --precision f16", "choose f32 or int8"),
+        ("compile --precision f8", "choose f32, f16 or int8"),
         ("compile missing.onnx", "cannot read missing.onnx"),
         ("compile missing.onnx --layers 3", "built-in models"),
         ("train --layers 4", "choose 2 or 3"),

@@ -44,6 +44,15 @@ def test_the_method_becomes_our_own_kernels_and_scores_are_never_stored(small_bu
     assert max(k.output_bytes for k in tvmseg.inspect(small_bundle).kernels) < 48 * 64 * 4
 
 
+def mirrored_noise(length):
+    """As symmetric as a DCT, three levels deep, and otherwise nothing like it."""
+    eighth = np.random.default_rng(0).standard_normal((length, length // 8)) / np.sqrt(length)
+    for level in (2, 1, 0):
+        signs = np.where(np.arange(length) >> level & 1, -1, 1)[:, None]
+        eighth = np.hstack([eighth, signs * eighth[:, ::-1]])
+    return eighth
+
+
 def nearly_dct(length):
     return dct(length) + 1e-4 * lopsided(length)
 
@@ -60,26 +69,49 @@ def test_folding_goes_as_deep_as_the_basis_is_symmetric(basis, least, most, tmp_
     case.check(bundle)
 
 
-@pytest.mark.parametrize("shape", [(256, 256), (100, 45), (64, 24, 8)])
-@pytest.mark.parametrize("positive", [0.002, 0.05, 0.3])
-def test_skipping_tiles_changes_no_cell(shape, positive, tmp_path):
-    case = segmenter(shape, c=30, positive=positive)
+@pytest.mark.parametrize(("basis", "most"), [(dct, 0.6), (mirrored_noise, 1)])
+def test_only_a_cosine_basis_is_turned_which_halves_the_rest(basis, most, tmp_path):
+    case = segmenter((256, 256), c=500, basis=basis)
     bundle = case.compile(tmp_path)
-    after = multiplies_after(bundle)
-    assert after["SkipTiles"] > after["FuseThreshold"], "the probes are there"
+    after, dense = multiplies_after(bundle), 2 * 500 * 500
+    assert after["FoldSymmetry"] - dense < 0.4 * (after["Prune"] - dense)
+    assert most - 0.2 < (after["TurnBands"] - dense) / (after["SplitAxes"] - dense) <= most
+    case.check(bundle)
+
+
+@pytest.mark.parametrize(
+    ("shape", "precision"), [((256, 256), "f32"), ((100, 75), "int8"), ((64, 24, 8), "f32")]
+)
+@pytest.mark.parametrize("positive", [0.002, 0.3])
+def test_skipping_columns_changes_no_cell(shape, precision, positive, tmp_path):
+    case = segmenter(shape, c=30, positive=positive)
+    bundle = case.compile(tmp_path, precision=precision)
+    assert '"skips": True' in tvmseg.inspect(bundle).ir("SkipColumns").replace(
+        "skips=", '"skips": '
+    )
     model, inputs = tvmseg.load(bundle), case.inputs(20)
     np.testing.assert_array_equal(model(inputs), model.scores(inputs) > case.threshold)
     case.check(bundle)
 
 
-def test_zeros_and_empty_tiles_are_really_skipped(tmp_path):
-    def count(case, tensor):
-        return open_model(case.compile(tmp_path, "arm")).count_steps(tensor)
+@pytest.mark.parametrize("precision", ["f32", "int8"])
+def test_zeros_and_empty_columns_are_really_skipped(precision, tmp_path):
+    """The scores are a ramp across the columns, so a higher threshold leaves fewer to compute."""
 
-    crowded, sparse = (segmenter((128, 128), c=128, positive=share) for share in (0.4, 0.002))
-    busy, quiet = (count(case, case.inputs(1)) for case in (crowded, sparse))
-    assert quiet["tvmseg_inverse_threshold"] < 0.7 * busy["tvmseg_inverse_threshold"]
-    assert busy["tvmseg_dense_sparse"] < 0.75 * busy["tvmseg_dense_relu"]
+    def count(threshold):
+        graph = Graph((1, 16, 128))
+        mask = graph.Greater(graph.MatMul(dct(128)[:16].T, "x"), threshold)
+        case = Case(graph.model(mask, [1, 128, 128], TensorProto.BOOL), (16, 128), None, threshold)
+        spectrum = np.zeros((16, 128), np.float32)
+        spectrum[1] = np.linspace(0, 8, 128)
+        model = open_model(case.compile(tmp_path, "arm", precision))
+        assert np.mean(model(spectrum) != (dct(128)[:16].T @ spectrum > threshold)) < 0.001
+        return model.count_steps(spectrum)["tvmseg_inverse_threshold"]
+
+    assert count(0.8) < 0.5 * count(0.01)
+    case = segmenter((16, 16), c=128)
+    steps = open_model(case.compile(tmp_path, "arm", precision)).count_steps(case.inputs(1))
+    assert steps["tvmseg_dense_sparse"] < 0.75 * steps["tvmseg_dense_relu"]
 
 
 def from_both_sides(graph, x, matrices):

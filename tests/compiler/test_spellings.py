@@ -47,7 +47,7 @@ def steps(path):
     """What is left to run, with its multiplies, before the constants are packed."""
     passes = [*analysis_passes(), *machine_passes(Machine.of("x86"), guard=False)]
     names = [each.info.name for each in passes]
-    module = tvm.transform.Sequential(passes[: names.index("SkipTiles")])(
+    module = tvm.transform.Sequential(passes[: names.index("SkipColumns")])(
         import_onnx(read_model(path))
     )
     calls = [

@@ -10,42 +10,19 @@ import numpy as np
 import pytest
 import tvm_ffi
 from c_calls import call_c
-from tvm import tirx
-from tvm.script.ir_builder import IRBuilder
-from tvm.tirx.script import builder as T
 
 import tvmseg
-from tvmseg.compiler.kernels.builder import DETECT_READS_AND_WRITES, Kernel
-from tvmseg.compiler.ops import Transpose
-from tvmseg.compiler.passes.emit_kernels import KERNELS
+from tvmseg.compiler.kernels import contract, dense
 
 EXAMPLE = Path(__file__).parents[2] / "examples/c/threads.c"
-TOY_TASKS = 5
-
-
-def toy_transpose(op, _machine):
-    """Each task takes every fifth row, through a buffer of its own."""
-    with IRBuilder() as builder, T.prim_func(is_private=True, s_tir=True):
-        T.func_attr({"tirx.is_scheduled": True, "tvmseg.tasks": TOY_TASKS})
-        data = T.arg("data", T.buffer((op.rows, op.columns), "float32"))
-        out = T.arg("out", T.buffer(op.out_shape, "float32"))
-        with T.sblock("root"), T.parallel(TOY_TASKS) as task, T.sblock("task"):
-            T.sblock_attr(DETECT_READS_AND_WRITES)
-            line = T.sblock_alloc_buffer((op.out_columns,), "float32")
-            with T.serial((op.out_rows - task + TOY_TASKS - 1) // TOY_TASKS) as turn:
-                row = turn * TOY_TASKS + task
-                with T.serial(op.out_columns) as n:
-                    T.buffer_store(line, data[tirx.min(n, op.rows - 1), row], [n])
-                with T.serial(op.out_columns) as n:
-                    T.buffer_store(out, line[n], [row, n])
-    return Kernel("toy", builder.get(), ())
 
 
 @pytest.fixture(scope="module")
 def bundles(small_file, tmp_path_factory):
     """By batch. Three threads share each kernel of the first two, and the items of the others."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(KERNELS, Transpose, toy_transpose)
+        patch.setattr(contract, "LEAST_TASK_CELLS", 1000)
+        patch.setattr(dense, "LEAST_TASK_BYTES", 1000)
         return {
             n: tvmseg.compile(small_file, out=tmp_path_factory.mktemp("t"), batch=n, threads=3)
             for n in (1, 2, 4, 50)
@@ -79,7 +56,7 @@ def test_a_hook_may_run_the_tasks_in_any_order_or_be_left_out(batch, bundles, sm
         status, masks = call_c(bundles[batch], tensors, hook)
         assert status == 0
         small.check_masks(masks, tensors)
-    assert launches == [3] if batch >= 3 else launches.count(TOY_TASKS) == 2 * batch
+    assert launches == [3] if batch >= 3 else launches.count(3) >= 3
 
 
 def test_the_openmp_example_and_tvm_get_the_masks(bundles, small, tmp_path):

@@ -93,7 +93,7 @@ def network(length: int, levels: int, turns: bool) -> Network:
         inner = position(slot, level + 1)
         return (length >> level) - 1 - inner if slot >> level & 1 else inner
 
-    butterflies, twiddles, bands = [], [], [[0]]
+    butterflies, twiddles, bands = list[Butterfly](), list[np.ndarray](), [[0]]
 
     def twiddled(kind: Kind, firsts: list[int], apart: int, t: np.ndarray) -> None:
         butterflies.extend(Butterfly(kind, slot, slot + apart, len(twiddles)) for slot in firsts)

@@ -65,19 +65,21 @@ def factorise(basis: np.ndarray, levels: int, turns: bool, inverse: bool) -> Fac
     if not inverse:
         columns /= np.bincount(net.cells.ravel())[net.cells]  # An odd line's middle is read twice.
     solved = np.einsum("kcm,mcs->kms", columns, np.linalg.inv(net.matrices))
-    shared = [_shared(solved[:, :, band], tolerances) for band in net.bands]
+    shared = [_shared(solved[:, :, band], tolerances, turns) for band in net.bands]
+    if not basis.any():  # One part remains, to carry NaN from the input to the check behind it.
+        shared[0] = np.ones((1, net.steps, 1)), np.zeros((len(basis), 1))
     return Factors(net, [part for part, _ in shared], np.hstack([weight for _, weight in shared]))
 
 
-def _shared(rows: np.ndarray, tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct parts of a band, and each row's weights. Only neighbouring rows share one."""
+def _shared(rows: np.ndarray, tolerances: np.ndarray, turns: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct parts of a band, and each row's weights. Turned neighbours may share one."""
     parts: list[np.ndarray] = []
     weights = np.zeros((len(rows), len(rows)))
     flat = rows.reshape(len(rows), -1)
     peaks = np.abs(flat).max(axis=1)
     for k in np.flatnonzero(peaks > tolerances):
         fit = parts[-1] @ flat[k] / (parts[-1] @ parts[-1]) if parts else 0
-        if not parts or np.abs(flat[k] - fit * parts[-1]).max() > 2 * tolerances[k]:
+        if not (turns and parts) or np.abs(flat[k] - fit * parts[-1]).max() > 2 * tolerances[k]:
             fit = peaks[k]
             parts.append(flat[k] / fit)
         weights[k, len(parts) - 1] = fit

@@ -7,8 +7,18 @@ import numpy as np
 import tvm
 from tvm import relax
 
-from tvmseg.compiler.functions import is_static
-from tvmseg.compiler.ops import ZERO, Op, Select, Shape, array_of, dtype_of, positions, shape_of
+from tvmseg.compiler.functions import bindings, is_static
+from tvmseg.compiler.ops import (
+    ZERO,
+    Op,
+    Select,
+    Shape,
+    array_of,
+    dtype_of,
+    operator_name,
+    positions,
+    shape_of,
+)
 from tvmseg.compiler.uses import Uses
 from tvmseg.errors import TvmsegError
 
@@ -20,6 +30,7 @@ class Graph:
 
     def __init__(self, builder: relax.BlockBuilder, function: relax.Function) -> None:
         self.builder, self._uses = builder, Uses(function)
+        self._function = function
         self._shared: set[relax.Expr] = set()
         self._original: relax.Call = None
 
@@ -39,6 +50,10 @@ class Graph:
     def readers(self) -> list[relax.Expr]:
         """Of the call on offer, as they were before this pass."""
         return self._uses.readers.get(self._uses.tensor_of(self._original), [])
+
+    def count(self, kind: type[Op]) -> int:
+        """How many such operators the function had before this pass."""
+        return sum(operator_name(each.value) == kind.name for each in bindings(self._function))
 
     def demanded(self) -> np.ndarray:
         """Which elements of the call on offer can reach a result."""

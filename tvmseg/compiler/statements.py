@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeAlias
 
 import tvm
 from tvm import tirx
 
-Index = int | tirx.Expr
+Index: TypeAlias = int | tirx.Expr
 
 
 def index(value: Index, dtype: str = "int64") -> tirx.Expr:
@@ -47,7 +48,7 @@ def view(element: str, value: tirx.Expr) -> tirx.Expr:
 
 
 def packed_bits(flags: tirx.Expr) -> tirx.Expr:
-    """Bytes, with the first flag in the lowest bit. TVM would refuse what is a plain cast in LLVM."""
+    """Bytes, with the first flag in the lowest bit. TVM's `reinterpret` would refuse."""
     dtype = vector_type("uint8", lanes_of(flags) // 8)
     return tvm.ir.Call(tvm.ir.Op.get("tirx.reinterpret"), [flags], ret_ty=dtype)
 

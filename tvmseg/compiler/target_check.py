@@ -18,6 +18,8 @@ COMPLAINTS = {
 def check_target(machine: Machine) -> None:
     if problem := _problem(machine):
         raise TvmsegError(f"the target {machine.target.name} {problem}; see docs/targets.md")
+    if machine.precision == "f16" and not machine.backend.has_vector_floats:
+        raise TvmsegError(f"{machine.target.name} has no vectors of floats for f16; choose int8")
 
 
 def _problem(machine: Machine) -> str | None:

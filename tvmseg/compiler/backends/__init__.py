@@ -75,8 +75,8 @@ class Backend(ABC):
     """How many independent accumulators keep the multipliers busy."""
     mask_run: ClassVar[int]
     """How many cells of a mask are best packed into bytes and stored at once."""
-    cells_at_a_time: ClassVar[int]
-    """In a block of a transform. Fewer leave the cache room for wider strips."""
+    widest_strip: ClassVar[int]
+    """Wide strips of a transform are read fastest, and narrow ones take the fewest instructions."""
     gathers_flags: ClassVar[bool] = False
     """Whether one instruction turns a vector of comparisons into bits."""
     needed_features: ClassVar[tuple[str, ...]] = ()

@@ -33,7 +33,7 @@ def _pack(a: tirx.Expr, b: tirx.Expr) -> tirx.Expr:
 class Avx(Backend):
     architectures = ("x86_64",)
     multiplies_in_flight = 8
-    cells_at_a_time = 32
+    widest_strip = 512
     gathers_flags = True
     mask_run = 16
 

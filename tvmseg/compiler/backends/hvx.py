@@ -30,7 +30,7 @@ class Hvx(Backend):
     has_vector_floats = False
     multiplies_in_flight = 2
     mask_run = VECTOR_BYTES
-    cells_at_a_time = 256
+    widest_strip = 128
     needed_features = ("+hvxv", "+hvx-length128b")
 
     @property

@@ -9,8 +9,9 @@ from tvmseg.compiler.backends import Backend, Dot
 from tvmseg.compiler.statements import Statements, cast, instruction, joined, lanes_of, view
 
 
-def _odd_lanes(vector: tirx.Expr) -> tirx.Expr:
-    return tirx.Shuffle([vector], [*range(1, lanes_of(vector), 2)])
+def _high_halves(vector: tirx.Expr) -> tirx.Expr:
+    halves = view(f"int{vector.ty.dtype.bits // 2}", vector)
+    return tirx.Shuffle([halves], [*range(1, lanes_of(halves), 2)])
 
 
 class Neon(Backend):
@@ -18,7 +19,7 @@ class Neon(Backend):
     multiplies_by_lane = True
     multiplies_in_flight = 8
     mask_run = 16
-    cells_at_a_time = 128
+    widest_strip = 128
 
     @property
     def dot(self) -> Dot:
@@ -57,11 +58,14 @@ class Neon(Backend):
         return instruction(f"aarch64.neon.{name}", "int16x8", total, value, factor)
 
     def negative(self, code: Statements, values: Iterable[list[tirx.Expr]]) -> list[tirx.Expr]:
-        """One instruction takes the high bytes of two vectors."""
-        rows = map(joined, zip(*values, strict=True))
-        return [
-            _odd_lanes(view("int8", r)) < 0 if r.ty.dtype == "int16x16" else r < 0 for r in rows
-        ]
+        """One instruction takes the high halves of two vectors."""
+        waiting: list[list[tirx.Expr]] = []
+        for rows in values:
+            while waiting and waiting[-1][0].ty.dtype == rows[0].ty.dtype in ("int32x4", "int16x8"):
+                pairs = zip(waiting.pop(), rows, strict=True)
+                rows = [code.let(_high_halves(joined(pair))) for pair in pairs]
+            waiting.append(rows)
+        return super().negative(code, waiting)
 
     @property
     def _family(self) -> str:

@@ -18,6 +18,8 @@ from tvmseg.compiler.ops import Contract
 
 LEAST_TASK_CELLS = 32 * 1024
 """Fewer are done sooner than their results would reach another core."""
+LEAST_BLOCK_CELLS = 16
+"""For each byte of a value. Sums are loaded and stored again for every block."""
 MOST_PART_BYTES = 128 * 1024
 """Keeps the workspace small where there are many frequencies."""
 
@@ -27,9 +29,9 @@ def tile_contract(op: Contract, machine: Machine) -> Contract:
     (frequencies, cells), size = op.matrix.shape, 2 if op.bits == 16 else 4
     backend, lanes = machine.backend, _lanes(op, machine)
     room = backend.band_kib(machine.target.l1_kib) * 1024 // size
-    # After each block, a forward transform loads and stores its sums. Floats' are the larger.
-    depth = min(cells, backend.cells_at_a_time * (1 if op.inverse else size // 2))
-    widest = max(lanes, min(op.inner, room // depth, MOST_PART_BYTES // size // frequencies))
+    depth = min(cells, LEAST_BLOCK_CELLS * size)
+    affordable = min(room // depth, MOST_PART_BYTES // size // frequencies)
+    widest = max(lanes, min(op.inner, backend.widest_strip, affordable))
     steps = pieces(cells, 1 << op.levels)
     block = pieces(steps, pieces(steps, max(1, room // widest >> op.levels)))
     block = round_up(block, UNROLLED) if block > UNROLLED else block

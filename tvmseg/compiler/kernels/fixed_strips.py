@@ -1,4 +1,4 @@
-"""The strips of a contraction in fixed point: scaled by their own size, or known to be from 0 to 1."""
+"""Strips in fixed point: scaled by their own size, or taken to be from 0 to 1."""
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -128,6 +128,10 @@ class UnitStrip(Strip):
         super().__post_init__()
         # As unsigned bits, all that is negative or not finite is above 1.
         self._peaks = self.code.variable(spread(tirx.const(0, "uint32"), self.do.lanes // 2))
+
+    @property
+    def registers(self) -> int:
+        return 1 if self.op.full else 2
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
         code, lanes, scale = self.code, self.do.lanes, unit_scale(self.op)

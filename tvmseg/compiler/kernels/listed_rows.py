@@ -37,7 +37,7 @@ def add_listed_rows(
     """`totals` gets a row of `width` for each digit."""
     code, digits, group = do.code, range(inputs.digits), do.factor_size
     streams = STREAMS if group == 1 else STREAMS // 2
-    fitting = code.machine.target.vector_registers // 4 // do.registers
+    fitting = code.machine.target.vector_registers // 4 // do.registers // len(digits)
     vectors = dividing(width // do.lanes, max(min(fitting, MOST_VECTORS), group))
     code.clear(len(digits) * width, totals)
     with code.loop(code.let((inputs.count + (streams * group - 1)) // (streams * group))) as number:

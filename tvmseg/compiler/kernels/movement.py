@@ -76,7 +76,7 @@ def transpose_kernel(op: Transpose, machine: Machine) -> Kernel:
 def _tiles(
     kernel: KernelBuilder, height: int, width: int, side: int
 ) -> Iterator[tuple[Index, Index]]:
-    """A loop along the longer side; a short side is unrolled, so that its addresses are constant."""
+    """A loop along the longer side; a short side is unrolled, for constant addresses."""
     short, long = sorted((height, width))
     with kernel.steps(long, side) as along:
         size = short if short <= UNROLLED_CELLS else side

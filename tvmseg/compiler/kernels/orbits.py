@@ -52,8 +52,8 @@ class FastTransform:
 
     def _forward(self) -> None:
         op, code, strip = self.op, self.code, self.strip
-        for matrix, _ in self.slots.values():
-            matrix[:, self.network.steps :] = 0  # A repeated orbit counts once.
+        for factors, _ in self.slots.values():
+            factors[:, self.network.steps :] = 0  # A repeated orbit counts once.
         adds = self.blocks > 1 or len(self.network.bands) < len(self.network.cells)
         if adds:
             code.clear(self.weights.shape[1] * op.strip, self.parts)
@@ -106,7 +106,8 @@ class FastTransform:
     @property
     def _side_by_side(self) -> int:
         """The columns whose orbits fit the registers together."""
-        fitting = self.code.machine.target.vector_registers // 2 // len(self.network.cells)
+        each = len(self.network.cells) * self.strip.registers
+        fitting = self.code.machine.target.vector_registers // 2 // each
         vectors = self.strip.columns.width // self.do.lanes
         return self.do.lanes * dividing(vectors, max(1, min(fitting, UNROLLED)))
 

@@ -86,7 +86,7 @@ class Scale:
         return view("float32", bits | self._nan_if_not_finite)
 
     def limit(self, threshold: float, dtype: str) -> tirx.Expr:
-        """A total in half the range of `dtype` stands for more than `threshold` if it exceeds this."""
+        """`threshold` in units, for totals that stay within half the range of `dtype`."""
         fraction, exponent = frexp(threshold)
         whole, lanes = int(fraction * 2**31), lanes_of(self.exponent)
         shift = self.code.let(self._unit_exponent + (31 - exponent))

@@ -41,6 +41,11 @@ class Strip:
         if op.skips:
             self.columns = ReachingColumns(self.code, op, self.run, self.do.lanes, self._numbers)
 
+    @property
+    def registers(self) -> int:
+        """How many the cells of one vector take, as they are read or written."""
+        return 1
+
     def read(self, row: Index, column: Index) -> tirx.Expr:
         return self.code.let(cast("float32", self._numbers(row, column, self.do.lanes)))
 
@@ -53,7 +58,7 @@ class Strip:
         return [column + lane for lane in range(0, self.run, self.do.lanes)]
 
     def write(self, rows: list[Index], column: Index, values: Iterable[list[tirx.Expr]]) -> None:
-        """A run of each of `rows`. `values` gives all their vectors for one column after another."""
+        """A run of each of `rows`. `values` gives their vectors, a column at a time."""
         op, code = self.op, self.code
         if op.threshold is None:
             (vectors,) = values

@@ -129,7 +129,7 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
     if tile.holds_operands or product.depth == 1:
         add_steps(0, product.depth)
     else:
-        # A loop of two rounds or more, or LLVM would hoist the loads out of the tile and spill them.
+        # Two rounds at least, or LLVM would hoist the loads out of the tile and spill them.
         count = dividing(product.depth, min(UNROLLED, product.depth // 2))
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)

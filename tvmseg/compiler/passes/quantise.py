@@ -24,7 +24,8 @@ OPERAND_BITS = 14
 """2**14 is the largest power of two in an int16."""
 ACCUMULATOR_LIMIT = 2**31 - 1
 SPARE_WEIGHTS = 2**16
-"""In each layer, for a second byte of the weights of the inputs that matter most."""
+"""In each layer, for a second byte of the weights of the inputs that matter most. A deeper
+network gets as many more for each layer, since their errors add up."""
 LEAST_COLUMNS = 64
 """For fewer, the conversions cost as much as 16 bits save."""
 MOST_FREQUENCIES = 128
@@ -72,7 +73,8 @@ class _Quantiser:
             before = self.moments.get(graph.definition(op.data))
             if before and not np.array_equal(op.index[0], np.arange(len(before.sizes))):
                 before = None
-            rounded = round_to_int8(op.weight, before, SPARE_WEIGHTS)
+            spare = SPARE_WEIGHTS * max(1, graph.count(Dense) - 1)
+            rounded = round_to_int8(op.weight, before, spare)
             worst_sum = max(1, int(np.abs(rounded.weight).sum(axis=0, dtype=np.int64).max()))
             bits = min(OPERAND_BITS, floor(log2(ACCUMULATOR_LIMIT / worst_sum)))
             after = moments_after_relu(op.weight, rounded, before) if op.relu else None
