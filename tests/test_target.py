@@ -10,6 +10,7 @@ ARM = (BUILT_IN / "arm.toml").read_text()
 def test_the_built_in_targets_and_their_precisions():
     assert {target.name: target.precision for target in tvmseg.targets()} == {
         **dict.fromkeys(["x86", "x86-avx512", "android", "arm"], "f32"),
+        **dict.fromkeys(["x86-vnni", "x86-avx512-vnni"], "f32"),
         **dict.fromkeys(["cortex-a7", "cortex-a72", "cortex-a76"], "f32"),
         **dict.fromkeys(["hexagon", "hexagon-v66", "hexagon-v73"], "int8"),
     }
@@ -42,7 +43,7 @@ def test_a_file_saved_on_windows_is_the_same_target(tmp_path):
         ("cpu = ", "cpu ", "line 4"),
         ('"qemu-aarch64"', '"sh"', "emulator.program"),
         ('"neon"', '"sve"', "unknown instruction_set 'sve'"),
-        ('cpu = "cortex-a53"\nf', 'cpu = "cortex-a5300"\nf', "no cpu 'cortex-a5300'"),
+        ('gnu"\ncpu = "cortex-a53"', 'gnu"\ncpu = "cortex-a5300"', "no cpu 'cortex-a5300'"),
         ('"+neon"', '"+neno"', r"no feature '\+neno'"),
         ("aarch64-linux-gnu", "z80-linux-gnu", "triple"),
     ],

@@ -40,7 +40,7 @@ def test_from_arrays_to_masks_with_text_and_json(command, monkeypatch):
         ("run", "b", "my data.npz", "--out", "o", "--no-pictures"): ("masks 200", "masks"),
         ("bench", "b"): ("99th percentile", "timing"),
         ("inspect", "b"): ("FoldSymmetry", "kernels"),
-        ("inspect", "b", "--ir"): ("T.vectorized", "ir"),
+        ("inspect", "b", "--ir"): ("T.prim_func", "ir"),
         ("inspect", "b", "--after", "prune"): ("tvmseg.transform", "ir"),
         ("evaluate", "b", "my data.npz"): ("Average precision", "average_precision"),
     }
@@ -54,7 +54,7 @@ def test_from_arrays_to_masks_with_text_and_json(command, monkeypatch):
 
 def test_targets_are_listed(command):
     assert "qemu-hexagon" in command("targets")[1]
-    assert len(json.loads(command("targets", "--json")[1])) == 10
+    assert len(json.loads(command("targets", "--json")[1])) == 12
 
 
 @pytest.mark.parametrize(

@@ -74,8 +74,9 @@ ENDINGS = {
 def test_other_endings_pass_when_right_and_fail_when_wrong(ending, tmp_path):
     def model(matrix):
         graph = Graph((1, 64, 64))
-        output, dtype = ENDINGS[ending](graph, graph.MatMul(matrix, "x"))
-        return graph.model(output, [1, 64, 64], dtype)
+        # Fewer rows than it makes, so that int8 takes this for an inverse, and rounds.
+        output, dtype = ENDINGS[ending](graph, graph.MatMul(np.vstack([matrix, -matrix]), "x"))
+        return graph.model(output, [1, 128, 64], dtype)
 
     onnx.save(model(lopsided(64)), tmp_path / "model.onnx")
     bundle = tvmseg.compile(tmp_path / "model.onnx", precision="int8", out=tmp_path / "bundle")

@@ -12,7 +12,7 @@ from tvmseg.compiler.kernels.arithmetic import Floats, Fractions
 from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, overlapped
 from tvmseg.compiler.kernels.fixed_strips import MARGIN, FixedStrip, UnitStrip, unit_scale
 from tvmseg.compiler.kernels.orbits import FastTransform
-from tvmseg.compiler.kernels.strips import Strip
+from tvmseg.compiler.kernels.strips import Strip, run_of
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
 from tvmseg.compiler.ops import Contract
 
@@ -39,8 +39,7 @@ def tile_contract(op: Contract, machine: Machine) -> Contract:
     # Whether floats suit 16 bits is found for each strip, and must not depend on the threads.
     if not _tries_16_bits(op):
         widest = pieces(widest, pieces(_tasks(op, machine), op.outer * pieces(op.inner, widest)))
-    run = lanes if op.threshold is None else max(lanes, backend.mask_run)
-    run = min(run, power_of_two_within(op.inner))
+    run = min(run_of(op, lanes, machine), power_of_two_within(op.inner))
     strips = range(run, max(run, widest) + 1, run)
     strip = min(strips, key=lambda strip: pieces(op.inner, strip) * (strip + 2 * lanes))
     return replace(op, strip=strip, block=block)

@@ -58,6 +58,15 @@ class FixedStrip(Strip):
                     self._scale(column, lanes).limit(threshold, dtype)
                 )
 
+    @property
+    def registers(self) -> int:
+        return 1 if self.code.machine.backend.has_vector_floats else 2
+
+    @property
+    def writes_briefly(self) -> bool:
+        is_short_mask = self.op.threshold is not None and self.op.bits == 16
+        return is_short_mask or self.code.machine.backend.has_vector_floats
+
     def read(self, row: Index, column: Index) -> tirx.Expr:
         numbers = self._numbers(row, column, self.do.lanes)
         if self.op.full:

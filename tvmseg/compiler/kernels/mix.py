@@ -20,7 +20,8 @@ def mix(strip: Strip, matrix: np.ndarray, read: Rows, run: int, write: Write) ->
     sources = np.argsort(matrix == 0, axis=1, kind="stable")[:, :terms]
     all_sources = code.constant("sources", sources.astype(np.int32))
     all_weights = do.factors("mix", np.take_along_axis(matrix, sources, axis=1))
-    size = run * largest_divisor(strip.columns.width // run, 2 * UNROLLED * do.lanes // run)
+    vectors = UNROLLED * 2 if code.machine.backend.has_vector_floats else UNROLLED
+    size = run * largest_divisor(strip.columns.width // run, vectors * do.lanes // run)
     with code.loop(len(matrix)) as row:
         rows = [code.let((all_sources + row * terms + n).load()) for n in range(terms)]
         weights = [do.factor(all_weights, row * terms, n) for n in range(terms)]
@@ -32,6 +33,6 @@ def mix(strip: Strip, matrix: np.ndarray, read: Rows, run: int, write: Write) ->
             return total
 
         with strip.columns.steps(size) as left:
-            vectors = [mixed(left + column) for column in range(0, size, do.lanes)]
+            results = [mixed(left + column) for column in range(0, size, do.lanes)]
             for start in range(0, size, run):
-                write(row, left + start, vectors[start // do.lanes : (start + run) // do.lanes])
+                write(row, left + start, results[start // do.lanes : (start + run) // do.lanes])

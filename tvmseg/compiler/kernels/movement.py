@@ -12,7 +12,7 @@ from tvmseg.compiler.machine import Machine, power_of_two_within
 from tvmseg.compiler.ops import ZERO, Select, Transpose
 from tvmseg.compiler.statements import Index, cast, joined, view
 
-UNROLLED_CELLS = 64
+UNROLLED_CELLS = 512
 
 
 def select_kernel(op: Select, machine: Machine) -> Kernel:
@@ -79,7 +79,7 @@ def _tiles(
     """A loop along the longer side; a short side is unrolled, for constant addresses."""
     short, long = sorted((height, width))
     with kernel.steps(long, side) as along:
-        size = short if short <= UNROLLED_CELLS else side
+        size = short if short * max(side, 8) <= UNROLLED_CELLS else side
         with kernel.steps(short, size) as first:
             for start in (first + min(n, size - side) for n in range(0, size, side)):
                 yield (start, along) if height <= width else (along, start)

@@ -82,15 +82,29 @@ class FastTransform:
                 size = max(strip.run, self._side_by_side)
                 with strip.columns.steps(size) as start:
                     for left in (start + n for n in range(0, size, strip.run)):
-                        unfolded = map(
-                            partial(self._unfold, memory, twiddles), strip.run_from(left)
-                        )
-                        strip.write(cells, left, unfolded)
-                strip.write_others(cells)
+                        self._write_run(memory, cells, twiddles, left)
+                strip.write_others(self._each(cells))
 
-    def _fold(self, memory: Pointer, cells: list[Index], twiddles: Twiddles, left: Index) -> None:
+    def _write_run(self, memory: Pointer, cells: Pointer, twiddles: Twiddles, left: Index) -> None:
+        code, strip, width = self.code, self.strip, self.op.strip
+        unfold = partial(self._unfold, memory, twiddles)
+        if strip.writes_briefly:
+            strip.write(self._each(cells), left, map(unfold, strip.run_from(left)))
+            return
+        with code.steps(strip.run, self.do.lanes) as column:
+            for slot, values in enumerate(unfold(left + column)):
+                (memory + slot * width + left + column).store(values)
+        with code.loop(len(self.network.cells)) as slot:
+            vectors = [self._rows(memory, width)(slot, column) for column in strip.run_from(left)]
+            strip.write_row(code.let((cells + slot).load()), left, vectors)
+
+    def _each(self, cells: Pointer) -> list[Index]:
+        return [self.code.let((cells + slot).load()) for slot in range(len(self.network.cells))]
+
+    def _fold(self, memory: Pointer, cells: Pointer, twiddles: Twiddles, left: Index) -> None:
         columns = [left + lane for lane in range(0, self._side_by_side, self.do.lanes)]
-        orbits = [[self.strip.read(cell, column) for cell in cells] for column in columns]
+        rows = self._each(cells)
+        orbits = [[self.strip.read(row, column) for row in rows] for column in columns]
         orbits = [self.network.run(each, twiddles, self.do, transposed=False) for each in orbits]
         for slot in self.slots:
             for column, values in zip(columns, orbits, strict=True):
@@ -112,7 +126,7 @@ class FastTransform:
         return self.do.lanes * dividing(vectors, max(1, min(fitting, UNROLLED)))
 
     @contextmanager
-    def _orbits(self, block: Index) -> Iterator[tuple[Pointer, list[Index], Twiddles]]:
+    def _orbits(self, block: Index) -> Iterator[tuple[Pointer, Pointer, Twiddles]]:
         """A loop over a block: each orbit's place in `bands`, its cells and its twiddles."""
         code, network = self.code, self.network
         count, slots = network.twiddles.shape[1], len(network.cells)
@@ -122,7 +136,7 @@ class FastTransform:
         with code.loop(self.op.block) as step:
             orbit = block * self.op.block + step
             twiddles = [self.do.factor(all_twiddles, orbit * count, n) for n in range(count)]
-            cells = [code.let((all_cells + orbit * slots + n).load()) for n in range(slots)]
+            cells = all_cells + orbit * slots
             yield self.bands + step * self.orbit_size, cells, twiddles.__getitem__
 
     def _products(self, block: Index) -> Iterator[tuple[int, Pointer, Pointer, Pointer]]:

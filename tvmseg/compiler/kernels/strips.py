@@ -14,12 +14,18 @@ from tvmseg.compiler.kernels.scaling import (
     QUIET_NAN,
     choose,
 )
+from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import Contract
 from tvmseg.compiler.statements import Index, cast, packed_bits, spread, view
 from tvmseg.encodings import UNKNOWN
 
 Rows = Callable[[Index, Index], tirx.Expr]
 """Gives the vector at a row and a column."""
+
+
+def run_of(op: Contract, lanes: int, machine: Machine) -> int:
+    """How many columns are best written at once. Four vectors of words fill one of bytes."""
+    return lanes if op.threshold is None else max(lanes, min(machine.backend.mask_run, 4 * lanes))
 
 
 @dataclass
@@ -34,8 +40,7 @@ class Strip:
     def __post_init__(self) -> None:
         self.code, op = self.do.code, self.op
         self._shift = None if op.shift is None else self.code.constant("shift", op.shift)
-        wanted = 1 if op.threshold is None else self.code.machine.backend.mask_run
-        self.run = dividing(op.strip, max(self.do.lanes, wanted))
+        self.run = dividing(op.strip, run_of(op, self.do.lanes, self.code.machine))
         """How many columns are written at once."""
         self.columns = Columns(self.code, op.strip)
         if op.skips:
@@ -45,6 +50,11 @@ class Strip:
     def registers(self) -> int:
         """How many the cells of one vector take, as they are read or written."""
         return 1
+
+    @property
+    def writes_briefly(self) -> bool:
+        """Whether the writing of all an orbit's rows can be unrolled without many spills."""
+        return True
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
         return self.code.let(cast("float32", self._numbers(row, column, self.do.lanes)))

@@ -13,6 +13,8 @@ from tvmseg.compiler.statements import Index
 
 SHALLOW = 8
 """The operands of a sum of at most this many terms may stay in registers."""
+MOST_FACTORS = 24
+"""In straight-line code. A scheduler may load them all first, and spill them."""
 MOST_ROWS, MOST_VECTORS = 12, 8
 
 
@@ -49,7 +51,8 @@ class Tile:
             operands, factors = size, self.rows
         # A product that is not added in the same instruction needs a register of its own.
         needed = self.rows * self.vectors * size + operands + factors + machine.fixed_point
-        return needed <= machine.target.vector_registers
+        is_short = self.rows * depth <= MOST_FACTORS or not self.holds_operands
+        return is_short and needed <= machine.target.vector_registers
 
     def cost(self, depth: int, machine: Machine) -> float:
         """Issue slots for one step in depth, which is bound by multiplies, loads or latency."""
@@ -130,7 +133,8 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
         add_steps(0, product.depth)
     else:
         # Two rounds at least, or LLVM would hoist the loads out of the tile and spill them.
-        count = dividing(product.depth, min(UNROLLED, product.depth // 2))
+        most = min(UNROLLED, product.depth // 2, MOST_FACTORS // tile.rows)
+        count = dividing(product.depth, most)
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)
         with code.steps(product.depth, count) as start:
