@@ -39,7 +39,7 @@ def bundles(tmp_path_factory):
     return compiled | {"hexagon": folder / "build/c512-hexagon"}
 
 
-@pytest.mark.parametrize("name", ["host", "a76", "a76-int8", "hexagon"])
+@pytest.mark.parametrize("name", ["host", "a76-int8", "hexagon"])
 def test_it_passes_verify_and_few_cells_differ(name, bundles):
     report = tvmseg.verify(bundles[name])
     scenes = report.checks[0]

@@ -42,6 +42,18 @@ def test_any_layout_of_an_array_simply_works(layout, segment, small):
     np.testing.assert_allclose(segment.scores(LAYOUTS[layout](tensor)), expected, atol=1e-5)
 
 
+def test_the_usual_call_leaks_nothing_and_outlives_its_model(small_bundle, small):
+    call, tensor = tvmseg.load(small_bundle).__call__, small.inputs(1)[0]
+    broken = np.full_like(tensor, np.nan)
+    before = sys.getrefcount(tensor), sys.getrefcount(np.dtype(bool))
+    for _ in range(100):
+        np.testing.assert_equal(call(tensor).tobytes(), call(tensor=tensor).tobytes())
+        with pytest.raises(TvmsegError, match="NaN"):
+            call(broken)
+    assert (sys.getrefcount(tensor), sys.getrefcount(np.dtype(bool))) == before
+    small.check_masks(call(tensor), tensor[None])
+
+
 @pytest.mark.parametrize("leading", [(), (1,), (0,), (4,), (4, 1)])
 def test_the_result_has_the_batch_axes_that_the_input_has(leading, segment, small):
     tensors = small.inputs(int(np.prod(leading))).reshape(*leading, *small.shape)

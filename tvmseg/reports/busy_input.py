@@ -10,6 +10,8 @@ from tvmseg.method import Method
 STEPS = 120
 FIRST_STEP, LAST_STEP = 0.1, 0.002
 MOMENTUM = 0.8
+FAINT = 0.24
+"""A peak too low for a transform in 16 bits, which finds that out at its end and starts again."""
 
 
 def active_shares(method: Method, tensor: np.ndarray) -> list[float]:
@@ -18,9 +20,9 @@ def active_shares(method: Method, tensor: np.ndarray) -> list[float]:
     return [float(np.mean(values > 0)) for layer, values in sums if layer.relu]
 
 
-def busy_input(method: Method) -> np.ndarray:
+def busy_input(method: Method, ceiling: float = 1) -> np.ndarray:
     """Projected gradient ascent on a count of the active units, smoothed less and less."""
-    tensor = np.full(method.forward.shape, 0.5, np.float32)
+    tensor = np.full(method.forward.shape, ceiling / 2, np.float32)
     best, most, velocity = tensor, -1, np.zeros_like(tensor)
     # Training scales the units very differently, so each sum is measured in its own weights.
     norms = [np.linalg.norm(layer.weight, axis=0) + np.float32(1e-20) for layer in method.layers]
@@ -40,7 +42,7 @@ def busy_input(method: Method) -> np.ndarray:
             gradient = layer.weight @ gradient
         ascent = method.forward.transposed(gradient)
         velocity = MOMENTUM * velocity + ascent / (np.abs(ascent).mean() + np.float32(1e-20))
-        tensor = np.clip(tensor + step * (1 - MOMENTUM) * velocity, 0, 1)
+        tensor = np.clip(tensor + ceiling * step * (1 - MOMENTUM) * velocity, 0, ceiling)
     return best
 
 

@@ -12,7 +12,7 @@ from tvmseg.method import Method
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import working
 from tvmseg.reports.batching import whole_inputs
-from tvmseg.reports.busy_input import active_shares, busy_input
+from tvmseg.reports.busy_input import FAINT, active_shares, busy_input
 from tvmseg.reports.inputs import Paths
 from tvmseg.reports.layout import decoded, encoded, graph_interface, in_calls
 from tvmseg.reports.peers.memory import aligned_copy
@@ -46,8 +46,11 @@ class Workload:
 
             method = recognise(import_onnx(source))
             if method and any(layer.relu for layer in method.layers):
+                is_unsure = bundle.manifest.precision == "int8" and interface.encoding == "float32"
                 with threadpool_limits(limits=1):  # The products are too small to share.
-                    sample = encoded(busy_input(method), interface.encoding)
+                    sample = encoded(
+                        busy_input(method, FAINT if is_unsure else 1), interface.encoding
+                    )
                 busy = aligned_copy(in_calls([sample], interface)[0])
         # Some peers would have to copy an input that is not aligned.
         tensors = [*map(aligned_copy, calls)]

@@ -1,4 +1,4 @@
-"""Replace each of our operators by a call of its scheduled TIR kernel.
+"""Replace each of our operators by a call of its TIR kernel.
 
     Dense(x, weight, ...)  ->  call_tir(dense, (x, weight, ...), [output, scratch...])[0]
 

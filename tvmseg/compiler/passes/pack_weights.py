@@ -1,10 +1,10 @@
-"""Lay each constant out in the order that its kernel reads it, for this machine's tiles.
+"""Fit each kernel to this machine's registers and cache, and lay out the weights to match.
 
-    Contract(x, matrix[24, 256])  ->  Contract(x, matrix[2112], strip)
-    Dense(x, weight[500, 500])    ->  Dense(x, weight[504, 512])
+    Contract(x, matrix)         ->  Contract(x, matrix, strip, block)
+    Dense(x, weight[500, 500])  ->  Dense(x, weight[8, 504, 64, 1])
 
-A folded basis keeps only the part that its bands read, and dense rows are padded with zeros to
-whole vectors. Each layout is defined beside the kernel that reads it.
+Dense weights become panels, padded with zeros to whole vectors. Each layout is defined beside the
+kernel that reads it.
 """
 
 from functools import partial
