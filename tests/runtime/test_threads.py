@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 import tvm_ffi
 from c_calls import call_c
+from graphs import segmenter
 
 import tvmseg
 from tvmseg.compiler.kernels import contract, dense
+from tvmseg.runtime.interface import Status
 
 EXAMPLE = Path(__file__).parents[2] / "examples/c/threads.c"
 
@@ -56,7 +58,24 @@ def test_a_hook_may_run_the_tasks_in_any_order_or_be_left_out(batch, bundles, sm
         status, masks = call_c(bundles[batch], tensors, hook)
         assert status == 0
         small.check_masks(masks, tensors)
-    assert launches == [3] if batch >= 3 else launches.count(3) >= 3
+    assert launches == [3] if batch >= 3 else len(launches) > 2 * batch
+
+
+def test_strips_that_overlap_are_never_written_by_two_tasks(tmp_path):
+    """Of two tasks the one that wrote last would win, which running them backwards shows."""
+
+    def backwards(task, closure, tasks, _context):
+        for number in reversed(range(tasks)):
+            task(closure, number)
+
+    case = segmenter((264, 264), c=20)
+    bundle = case.compile(tmp_path, precision="int8", input="ros", threads=2)
+    grid = np.full(case.shape, 50, np.int8)
+    assert call_c(bundle, grid, backwards)[0] == Status.OK
+    for place in range(0, grid.size, grid.size // 12):
+        broken = grid.copy()
+        broken.flat[-1 - place] = 101
+        assert call_c(bundle, broken, backwards)[0] == Status.INPUT_OUT_OF_RANGE
 
 
 def test_the_openmp_example_and_tvm_get_the_masks(bundles, small, tmp_path):

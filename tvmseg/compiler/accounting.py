@@ -3,7 +3,7 @@
 from math import prod
 
 import tvm
-from tvm import relax
+from tvm import relax, tirx
 
 from tvmseg.compiler.functions import bindings
 from tvmseg.compiler.memory import tensor_bytes
@@ -34,12 +34,20 @@ def measure_kernels(module: tvm.IRModule) -> list[KernelCost]:
             constant_bytes=_bytes(_operands(call, constant=True)),
             output_bytes=_bytes(_results(call)[:1]) // items,
             scratch_bytes=_bytes(_results(call)[1:]),
-            general="tvmseg.multiplies" not in module[call.args[0]].attrs,
+            general=_is_general(module[call.args[0]]),
             operands=module[call.args[0]].attrs.get("tvmseg.operands", "float32"),
         )
         for call, items in _calls(module)
         if operator_name(call) == "relax.call_tir"
     ]
+
+
+def has_general(module: tvm.IRModule) -> bool:
+    return any(_is_general(f) for f in module.functions.values() if isinstance(f, tirx.PrimFunc))
+
+
+def _is_general(kernel: tirx.PrimFunc) -> bool:
+    return "tvmseg.multiplies" not in kernel.attrs
 
 
 def _calls(module: tvm.IRModule) -> list[tuple[relax.Call, int]]:
@@ -59,7 +67,7 @@ def _multiplies(module: tvm.IRModule, call: relax.Call) -> int:
         return prod(shape_of(call)) * shape_of(call.args[0])[-1]
     if operator_name(call) == "relax.call_tir":
         kernel = module[call.args[0]]
-        if "tvmseg.multiplies" in kernel.attrs:
+        if not _is_general(kernel):
             return int(kernel.attrs["tvmseg.multiplies"])
         # TVM counts a multiply-add as two operations.
         return int(tvm.s_tir.analysis.estimate_tir_flops(tvm.IRModule.from_expr(kernel))) // 2

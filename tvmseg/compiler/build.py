@@ -6,7 +6,7 @@ import onnx
 import tvm
 
 from tvmseg.call_options import CallOptions
-from tvmseg.compiler.accounting import measure_kernels, measure_pass
+from tvmseg.compiler.accounting import has_general, measure_kernels, measure_pass
 from tvmseg.compiler.codegen import generate_code
 from tvmseg.compiler.entry_points import main_output, with_entry_points
 from tvmseg.compiler.findings import explain
@@ -98,6 +98,7 @@ def _build(
     log = BuildLog(
         passes=passes,
         kernels=measure_kernels(module),
+        has_general=has_general(module),
         has_mask=findings.has_mask,
         findings=findings.sentences,
     )

@@ -65,7 +65,7 @@ def verify(
     manifest, interface = bundle.manifest, graph_interface(bundle)
     shape, onnx_file = interface.input.sample_shape, bundle.folder / SOURCE
     # A sigmoid or a softmax would blow the rounding of huge values up to its whole range.
-    size = 1 if any(kernel.general for kernel in bundle.build_log.kernels) else HUGE
+    size = 1 if bundle.build_log.has_general else HUGE
     grid = BYTE_GRIDS.get(interface.encoding)
     extremes = [byte_extremes(shape, grid)] if grid else extreme_inputs(shape, size)
     # Every place in a batch gets a sample of its own.

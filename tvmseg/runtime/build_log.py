@@ -34,6 +34,8 @@ class BuildLog(BaseModel):
     format: Literal[1] = 1
     passes: list[PassResult]
     kernels: list[KernelCost]
+    has_general: bool = False
+    """Whether any kernel is `general`, counting those that only `scores` calls."""
     has_mask: bool = True
     findings: list[str] = []
     """What pruning did to each transform, or why it could not."""

@@ -50,6 +50,24 @@ class Pointer:
         self.code.add(tirx.BufferStore(self.buffer, value, [places]))
 
 
+@dataclass(frozen=True)
+class Cut:
+    """Lines of `extent`, in pieces of `size`, as jobs that no two threads write a cell of."""
+
+    lines: int
+    extent: int
+    size: int
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether a line's last piece overlaps the one before, and so is part of its job."""
+        return self.extent > self.size and self.extent % self.size > 0
+
+    @property
+    def jobs(self) -> int:
+        return self.lines * (pieces(self.extent, self.size) - self.overlaps)
+
+
 class KernelBuilder(Statements):
     """Write the body inside `with kernel.tasks():`, then call `finish`."""
 
@@ -69,11 +87,14 @@ class KernelBuilder(Statements):
             yield
 
     @contextmanager
-    def share(self, jobs: int) -> Iterator[tirx.Expr]:
-        """A loop over this task's share of the jobs."""
-        first, end = ((self._task + n) * jobs // self._tasks for n in (0, 1))
-        with self.loop(end - first if jobs % self._tasks else jobs // self._tasks) as number:
-            yield first + number
+    def share(self, cut: Cut) -> Iterator[tuple[tirx.Expr, tirx.Expr]]:
+        """A loop over this task's pieces; yields each one's line and its number in that."""
+        first, end = ((self._task + n) * cut.jobs // self._tasks for n in (0, 1))
+        with self.loop(end - first if cut.jobs % self._tasks else cut.jobs // self._tasks) as job:
+            each = cut.jobs // cut.lines
+            line, piece = (first + job) // each, (first + job) % each
+            with self.loop(1 + (piece + 1) // each if cut.overlaps else 1) as more:
+                yield line, piece + more
 
     def constant(self, name: str, array: np.ndarray) -> Pointer:
         """Padded so that a whole vector can be loaded at any element."""

@@ -9,7 +9,7 @@ from tvm import tirx
 from tvmseg.compiler.backends import ONE
 from tvmseg.compiler.factoring import Factors, factorise
 from tvmseg.compiler.kernels.arithmetic import Floats, Fractions
-from tvmseg.compiler.kernels.builder import UNROLLED, Kernel, KernelBuilder, overlapped
+from tvmseg.compiler.kernels.builder import UNROLLED, Cut, Kernel, KernelBuilder, overlapped
 from tvmseg.compiler.kernels.fixed_strips import MARGIN, FixedStrip, UnitStrip, unit_scale
 from tvmseg.compiler.kernels.orbits import FastTransform
 from tvmseg.compiler.kernels.strips import Strip, run_of
@@ -47,12 +47,11 @@ def tile_contract(op: Contract, machine: Machine) -> Contract:
 
 def contract_kernel(op: Contract, machine: Machine) -> Kernel:
     name = ("inverse" if op.inverse else "forward") + ("" if op.threshold is None else "_threshold")
-    strips = pieces(op.inner, op.strip)
-    kernel = KernelBuilder(name, op, machine, min(op.outer * strips, _tasks(op, machine)))
+    strips = Cut(op.outer, op.inner, op.strip)
+    kernel = KernelBuilder(name, op, machine, min(strips.jobs, _tasks(op, machine)))
     factors = factorise(op.matrix / np.float64(op.full or 1), op.levels, op.turns, op.inverse)
-    with kernel.tasks(), kernel.share(op.outer * strips) as job:
-        left = overlapped(job % strips, op.strip, op.inner)
-        _write_strip(kernel, op, factors, job // strips, left)
+    with kernel.tasks(), kernel.share(strips) as (outer, strip):
+        _write_strip(kernel, op, factors, outer, overlapped(strip, op.strip, op.inner))
     return kernel.finish("int16" if op.bits else "float32")
 
 

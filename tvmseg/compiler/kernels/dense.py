@@ -12,7 +12,7 @@ from tvm import tirx
 
 from tvmseg.compiler.backends import Dot
 from tvmseg.compiler.kernels.arithmetic import Dots, Floats
-from tvmseg.compiler.kernels.builder import Kernel, KernelBuilder, Pointer, overlapped
+from tvmseg.compiler.kernels.builder import Cut, Kernel, KernelBuilder, Pointer, overlapped
 from tvmseg.compiler.kernels.layer_inputs import LayerInputs
 from tvmseg.compiler.kernels.listed_rows import STREAMS, add_listed_rows, as_rows
 from tvmseg.compiler.kernels.tiles import MOST_VECTORS, Product, multiply
@@ -41,9 +41,10 @@ def pack_dense(op: Dense, machine: Machine) -> Dense:
 
 
 def dense_kernel(op: Dense, machine: Machine) -> Kernel:
-    items, (panels, groups, width, group), dot = len(op.index), op.weight.shape, _dot(op, machine)
+    items, (_, groups, width, group), dot = len(op.index), op.weight.shape, _dot(op, machine)
     name = "dense" + "_sparse" * op.skip_zeros + "_relu" * op.relu
-    kernel = KernelBuilder(name, op, machine, min(panels, _tasks(op, machine)))
+    panels = Cut(1, len(op.bias), width)
+    kernel = KernelBuilder(name, op, machine, min(panels.jobs, _tasks(op, machine)))
     do = Dots(kernel, dot.lanes, "int32", dot=dot) if dot else Floats(kernel, machine.float_lanes)
     all_weights, block = (
         kernel.constant("weights", op.weight),
@@ -55,7 +56,7 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
             inputs.prepare(first + place, place)
         rows = block * inputs.digits
         totals = kernel.scratch("totals", rows * width, do.dtype)
-        with kernel.share(panels) as panel:
+        with kernel.share(panels) as (_, panel):
             weights = all_weights + panel * (groups * width * group)
 
             def operand(k: Index, column: Index) -> tirx.Expr:
