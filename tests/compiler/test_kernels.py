@@ -9,6 +9,7 @@ import tvm
 from graphs import Case, Graph, dct, dst, lopsided, segmenter
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import TensorProto
 
 import tvmseg
 from tvmseg.call_options import PLAIN
@@ -115,6 +116,17 @@ def test_fixed_point_follows_any_magnitude_without_saturating(target, tmp_path):
     # Just under a power of two, an input fills every bit that its scale allows.
     for size in (1e-30, 1e-3, np.nextafter(np.float32(2), 0), 1e6, -1e30):
         case.check(bundle, (size * np.stack(worst)).astype(np.float32))
+
+
+@pytest.mark.parametrize("target", ["host", "hexagon"])
+@pytest.mark.parametrize("ratio", [100, 1e4])
+def test_fixed_point_keeps_the_frequencies_whose_rows_are_small(target, ratio, tmp_path):
+    sizes, graph = np.resize([1, ratio], (8, 1)), Graph((1, 8, 64))
+    basis = (dct(64)[:8] / sizes).T
+    model = graph.model(graph.Greater(graph.MatMul(basis, "x"), 0.1), [1, 64, 64], TensorProto.BOOL)
+    case = Case(model, (8, 64), lambda inputs: basis @ inputs, 0.1)
+    inputs = (case.inputs() * sizes).astype(np.float32)
+    case.check(case.compile(tmp_path, target, "int8"), inputs, tolerance=5e-3)
 
 
 @pytest.mark.parametrize("target", ["x86", "cortex-a76"])

@@ -15,14 +15,16 @@ CALLER = Path(__file__).with_name("caller.c")
 ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "armv7": 40, "hexagon": 164}
 
 
-@pytest.fixture(scope="module")
-def full_size():
-    return segmenter((256, 256), c=512)
-
-
-@pytest.mark.parametrize("target", ["x86", "arm", "cortex-a7", "hexagon"])
-def test_a_c_program_gets_the_mask_within_the_promised_memory(target, full_size, tmp_path):
-    bundle = full_size.compile(tmp_path, target)
+@pytest.mark.parametrize(
+    ("target", "shape", "c"),
+    [
+        *((target, (256, 256), 512) for target in ("x86", "arm", "cortex-a7", "hexagon")),
+        ("hexagon", (31, 600), 65),
+    ],
+)
+def test_a_c_program_gets_the_mask_within_the_promised_memory(target, shape, c, tmp_path):
+    case = segmenter(shape, c)
+    bundle = case.compile(tmp_path, target)
     processor = bundle.manifest.target
     shutil.copy(CALLER, bundle.folder)
     flags = "-std=c99", "-Wall", "-Werror", "-static"
@@ -35,7 +37,7 @@ def test_a_c_program_gets_the_mask_within_the_promised_memory(target, full_size,
         "caller",
         folder=bundle.folder,
     )
-    tensor = full_size.inputs(1)
+    tensor = case.inputs(1)
     done = subprocess.run(
         [processor.emulator.program, "-cpu", processor.emulator.cpu, bundle.folder / "caller"],
         input=tensor.tobytes(),
@@ -44,7 +46,7 @@ def test_a_c_program_gets_the_mask_within_the_promised_memory(target, full_size,
     assert done.returncode == 0, done.stderr
     assert 0 < int(done.stderr) < 8 * 1024
     assert bundle.manifest.workspace_bytes < (256 - 8) * 1024
-    full_size.check_masks(np.frombuffer(done.stdout, np.uint8), tensor, bundle.manifest.precision)
+    case.check_masks(np.frombuffer(done.stdout, np.uint8), tensor, bundle.manifest.precision)
 
 
 @pytest.mark.parametrize("target", ["x86-avx512", "android", "cortex-a7", "hexagon"])

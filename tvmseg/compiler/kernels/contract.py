@@ -82,7 +82,8 @@ def _tries_16_bits(op: Contract) -> bool:
 
 
 def _lanes(op: Contract, machine: Machine) -> int:
-    return min(machine.lanes * (2 if op.bits == 16 else 1), power_of_two_within(op.inner))
+    lanes = 8 * machine.target.vector_bytes // op.bits if op.bits else machine.float_lanes
+    return min(lanes, power_of_two_within(op.inner))
 
 
 def _tasks(op: Contract, machine: Machine) -> int:

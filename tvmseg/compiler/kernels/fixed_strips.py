@@ -48,8 +48,10 @@ class FixedStrip(Strip):
         self._bits = 14 if op.bits == 16 else min(WIDE_BITS, 30 - ceil(log2(rows + 2)))
         self._exponents = code.scratch("exponents", op.strip, "int32")
         lanes = self.do.lanes
-        with self.columns.steps(lanes) as column:
-            (self._exponents + column).store(self._measure(rows, column, lanes))
+        # Without floats, the measuring of two vectors of words would spill.
+        measured = lanes if self.registers == 1 else min(lanes, code.machine.word_lanes)
+        with self.columns.steps(measured) as column:
+            (self._exponents + column).store(self._measure(rows, column, measured))
         if op.threshold is not None:
             threshold, dtype = op.threshold, self.do.dtype
             self._thresholds = code.scratch("limits", op.strip, dtype)
@@ -83,7 +85,7 @@ class FixedStrip(Strip):
         """Converted just once, since most are read twice."""
         code, width, lanes = self.code, self.op.strip, self.do.lanes
         converted = code.scratch("converted", self.op.in_shape[1] * width, self.do.dtype)
-        size = lanes * dividing(self.columns.width // lanes, 2)
+        size = lanes * dividing(self.columns.width // lanes, 2 // self.registers)
         with self.columns.steps(size) as left, code.loop(self.op.in_shape[1]) as row:
             columns = [left + lane for lane in range(0, size, lanes)]
             for column, vector in [(column, self.read(row, column)) for column in columns]:

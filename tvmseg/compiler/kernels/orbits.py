@@ -57,7 +57,7 @@ class FastTransform:
         adds = self.blocks > 1 or len(self.network.bands) < len(self.network.cells)
         if adds:
             code.clear(self.weights.shape[1] * op.strip, self.parts)
-        with code.loop(self.blocks) as block, strip.trying():
+        with self._blocks() as block, strip.trying():
             with self._orbits(block) as orbit, strip.columns.steps(self._side_by_side) as left:
                 self._fold(*orbit, left)
             for count, matrix, band, parts in self._products(block):
@@ -72,7 +72,7 @@ class FastTransform:
             (self.parts + part * op.strip + column).store(*vectors)
 
         mix(strip, self.weights.T, strip.rows(), self.do.lanes, store)
-        with code.loop(self.blocks) as block:
+        with self._blocks() as block:
             for count, matrix, band, parts in self._products(block):
                 with strip.columns.steps(width) as left:
                     shape, operand = (op.block, count, width), self._rows(parts + left, op.strip)
@@ -124,6 +124,17 @@ class FastTransform:
         fitting = self.code.machine.target.vector_registers // 2 // each
         vectors = self.strip.columns.width // self.do.lanes
         return self.do.lanes * dividing(vectors, max(1, min(fitting, UNROLLED)))
+
+    @contextmanager
+    def _blocks(self) -> Iterator[tirx.Expr]:
+        """A loop over them. LLVM is not told that a lone block's number is always zero, or it
+        would load all the factors before the first strip, and keep them on the stack."""
+        with self.code.loop(self.blocks) as block:
+            if self.blocks == 1 and (self.op.outer > 1 or self.op.inner > self.op.strip):
+                zeros = self.code.constant("zeros", np.zeros(2, np.int32))
+                job = self.strip.outer + self.strip.left // self.op.strip
+                block = self.code.let((zeros + job % 2).load())
+            yield block
 
     @contextmanager
     def _orbits(self, block: Index) -> Iterator[tuple[Pointer, Pointer, Twiddles]]:

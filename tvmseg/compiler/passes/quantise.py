@@ -30,6 +30,8 @@ LEAST_COLUMNS = 64
 """For fewer, the conversions cost as much as 16 bits save."""
 MOST_FREQUENCIES = 128
 """The roundings of more terms would add up to as much as those of the weights."""
+MOST_UNEVEN = {16: 8, 32: 128}
+"""By the bits of a value: how much smaller a frequency's row may be, which shares their scale."""
 LONGEST_SUM = 5000
 """Its cells, which set its step, times the square root of its terms, whose roundings add up."""
 
@@ -62,9 +64,11 @@ class _Quantiser:
             is_unit = op.full or (is_input and backend.narrows_probabilities)
             depth = op.line_multiplies / frequencies
             is_short = is_unit and op.threshold is None and cells**2 * depth <= LONGEST_SUM**2
-        if is_short and op.inner >= LEAST_COLUMNS:
+        peaks = np.abs(op.matrix).max(axis=1).astype(np.float64)
+        unevenness = peaks.max() / peaks.min(where=peaks > 0, initial=np.inf)
+        if is_short and op.inner >= LEAST_COLUMNS and unevenness <= MOST_UNEVEN[16]:
             return 16
-        return 0 if backend.has_vector_floats else 32
+        return 0 if backend.has_vector_floats or unevenness > MOST_UNEVEN[32] else 32
 
     def _layer(self, graph: Graph, op: Dense) -> relax.Expr:
         if not self.machine.fixed_point:
