@@ -19,7 +19,7 @@ from tvmseg.compiler.ops import Contract
 LEAST_TASK_CELLS = 32 * 1024
 """Fewer are done sooner than their results would reach another core."""
 LEAST_BLOCK_CELLS = 16
-"""For each byte of a value. Sums are loaded and stored again for every block."""
+"""Forward, for each byte of a value, since the sums are loaded and stored for every block."""
 MOST_PART_BYTES = 128 * 1024
 """Keeps the workspace small where there are many frequencies."""
 
@@ -29,7 +29,7 @@ def tile_contract(op: Contract, machine: Machine) -> Contract:
     (frequencies, cells), size = op.matrix.shape, 2 if op.bits == 16 else 4
     backend, lanes = machine.backend, _lanes(op, machine)
     room = backend.band_kib(machine.target.l1_kib) * 1024 // size
-    depth = min(cells, LEAST_BLOCK_CELLS * size)
+    depth = min(cells, LEAST_BLOCK_CELLS * (1 if op.inverse else size))
     affordable = min(room // depth, MOST_PART_BYTES // size // frequencies)
     widest = max(lanes, min(op.inner, backend.widest_strip, affordable))
     steps = pieces(cells, 1 << op.levels)
