@@ -66,7 +66,7 @@ class FastTransform:
         mix(strip, self.weights, self._rows(self.parts, op.strip), strip.run, strip.write_row)
 
     def _inverse(self) -> None:
-        op, code, strip, width = self.op, self.code, self.strip, self.strip.columns.width
+        op, strip, width = self.op, self.strip, self.strip.columns.width
 
         def store(part: Index, column: Index, vectors: list[tirx.Expr]) -> None:
             (self.parts + part * op.strip + column).store(*vectors)
