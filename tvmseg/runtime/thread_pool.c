@@ -67,8 +67,6 @@ static void wait_while(Worker *worker, int state) {
   for (int spin = 0; spin < SPINS; spin++) {
     if (state_of(worker) != state) return;
     __asm__ volatile(PAUSE);
-    /* The system may have woken a worker on the very core of the thread that it waits for. */
-    if (spin % (SPINS / 16) == SPINS / 16 - 1) syscall(__NR_sched_yield);
   }
   change(worker, state, state | HAS_SLEEPER);
   while (state_of(worker) == (state | HAS_SLEEPER))
