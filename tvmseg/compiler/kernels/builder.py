@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 from tvm import s_tir, tirx
 
+from tvmseg.compiler.lowering import TASKS
 from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
 from tvmseg.compiler.memory import ALIGNMENT
 from tvmseg.compiler.ops import Op, dtype_of, shape_of
@@ -135,7 +136,7 @@ class KernelBuilder(Statements):
         function = tirx.PrimFunc([pointer.buffer for pointer in pointers], body).with_attr(
             {"s_tir": True, "tirx.noalias": True, "tirx.is_scheduled": True}
             | {"tvmseg.operands": operands}
-            | ({"tvmseg.tasks": self._tasks} if self._tasks > 1 else {})
+            | ({TASKS: self._tasks} if self._tasks > 1 else {})
         )
         return Kernel(self._name, function, tuple(array for _, array in self._constants))
 
