@@ -3,34 +3,27 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 import tvmseg
 from tvmseg.cli import show, show_benchmark
-from tvmseg.errors import TvmsegError
-
-app = typer.Typer(
-    help="Train, compile and check frequency-domain segmenters for x86, Cortex-A and Hexagon.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+from tvmseg.cli.options import (
+    DATA_HELP,
+    Batch,
+    BundleArgument,
+    Device,
+    InputOption,
+    Json,
+    Layers,
+    MaskOption,
+    ModelArgument,
+    OptionalData,
+    PrecisionOption,
+    TargetOption,
+    Threads,
+    app,
 )
-
-DATA_HELP = "Files or folders of LiDAR sweeps or NumPy arrays."
-BundleArgument = Annotated[Path, Argument(help="A folder made by `tvmseg compile`.")]
-OptionalData = Annotated[
-    list[Path] | None, Argument(help=f"{DATA_HELP} Without any, simulated data.")
-]
-Device = Annotated[
-    str | None,
-    Option(
-        help="ssh://USER@HOST, rpc://HOST:PORT, tracker://HOST:PORT/KEY, qemu:CPU or local.",
-        show_default="this machine, or else the target's emulator",
-    ),
-]
-TargetOption = Annotated[str, Option(help="A name from `tvmseg targets`, or a target file.")]
-Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+from tvmseg.errors import TvmsegError
 
 
 @app.command()
@@ -49,29 +42,21 @@ def train(
 
 @app.command()
 def compile(
-    model: Annotated[
-        Path | None, Argument(help="An ONNX file. Without one, the built-in model.")
-    ] = None,
+    model: ModelArgument = None,
     target: TargetOption = "host",
     c: Annotated[
         int | None, Option("--c", help="The built-in model's frequencies.", show_default="512")
     ] = None,
-    layers: Annotated[
-        int | None, Option(help="The built-in model's layers.", show_default="2")
-    ] = None,
-    precision: Annotated[
-        str | None, Option(help="f32, f16 or int8.", show_default="the target's")
-    ] = None,
+    layers: Layers = None,
+    precision: PrecisionOption = None,
     out: Annotated[
         Path | None, Option(help="The bundle's folder.", show_default="build/MODEL-TARGET")
     ] = None,
     prefix: Annotated[str, Option(help="Starts every name in model.h.")] = "tvmseg",
-    input: Annotated[
-        str, Option(help="float32, ros (0 to 100, and -1 for unknown) or uint8 (0 to 255).")
-    ] = "float32",
-    mask: Annotated[str, Option(help="bytes, or bits for eight cells to a byte.")] = "bytes",
-    batch: Annotated[int, Option(help="How many inputs one call takes, up to 4096.")] = 1,
-    threads: Annotated[int, Option(help="How many threads one call may use, up to 64.")] = 1,
+    input: InputOption = "float32",
+    mask: MaskOption = "bytes",
+    batch: Batch = 1,
+    threads: Threads = 1,
     json: Json = False,
 ) -> None:
     """Compile a model into a bundle for one processor."""
