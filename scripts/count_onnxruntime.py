@@ -26,7 +26,7 @@ from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
 from tvmseg.reports.peers.weights import dynamic_int8
-from tvmseg.runtime.devices.step_counter import count_steps
+from tvmseg.runtime.devices.step_counter import by_function, executed_blocks
 from tvmseg.toolchain import zig
 
 EMULATOR = "qemu-aarch64", "-cpu", "cortex-a76"
@@ -93,7 +93,7 @@ def count(
     if trial.returncode:
         reason = trial.stderr.decode() or f"status {trial.returncode}"
         raise TvmsegError(f"ONNX Runtime failed: {first_line(reason)}")
-    steps = count_steps(command, tensor.tobytes(), "infer", ["main"]).total()
+    steps = by_function(executed_blocks(command, tensor.tobytes(), "infer", ["main"])).total()
     if not steps:
         raise TvmsegError("QEMU did not log the instructions; use QEMU 7.2 or newer")
     return steps, np.fromfile(output, np.uint8)

@@ -4,6 +4,8 @@ import shutil
 import tempfile
 import weakref
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ from tvmseg.runtime.devices.address import Address
 from tvmseg.runtime.devices.channel import Channel
 from tvmseg.runtime.devices.piped import PipedModel
 from tvmseg.runtime.devices.protocol import READY, REQUEST, WITH_THREADS
-from tvmseg.runtime.devices.step_counter import count_steps
+from tvmseg.runtime.devices.step_counter import Block, by_function, executed_blocks
 from tvmseg.runtime.static_program import link_program
 
 WAY_OUT = "check the emulated processor's name, and use QEMU 7.2 or newer"
@@ -50,8 +52,12 @@ class EmulatedModel(PipedModel):
     def count_steps(self, tensor: np.ndarray) -> Counter[str]:
         """The instructions (on Hexagon, packets) of one call, by the function that has them."""
         self(tensor)  # Whatever can go wrong is reported by an ordinary call.
+        return by_function(self.executed_blocks(tensor))
+
+    def executed_blocks(self, tensor: np.ndarray) -> Iterator[Block]:
+        """Of one call, in their order."""
         request = REQUEST.pack(0, 1) + tensor.astype(self.input.dtype).tobytes()
-        counts = count_steps(self._command, request, self._entry, HARNESS_FUNCTIONS)
-        if not counts:
+        blocks = executed_blocks(self._command, request, self._entry, HARNESS_FUNCTIONS)
+        if not (first := next(blocks, None)):
             raise TvmsegError(f"{self.place} did not log the instructions; use QEMU 7.2 or newer")
-        return counts
+        return chain([first], blocks)

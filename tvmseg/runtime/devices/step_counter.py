@@ -4,23 +4,24 @@ import os
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import dropwhile, takewhile
 
-# QEMU logs each block of code that it enters; these make every block one instruction.
-# The option changed its name in QEMU 8.1.
-LOGGING = {"QEMU_SINGLESTEP": "1", "QEMU_ONE_INSN_PER_TB": "1", "QEMU_LOG": "exec,nochain"}
+# QEMU logs each block of code when it translates it, with a rule for every instruction, and then
+# in one line whenever it enters it.
+LOGGING = {"QEMU_LOG": "op,exec,nochain"}
+TRANSLATION, INSTRUCTION, ENTRY = b"OP:", b" ----", b"Trace"
+Block = tuple[str, int]
+"""Its function, and its steps. Code in shared libraries has the empty name."""
 
 
-def count_steps(
+def executed_blocks(
     command: Sequence[str], request: bytes, entry: str, callers: Sequence[str]
-) -> Counter[str]:
-    """The steps, by function, from one whose name starts with `entry` until one of `callers`.
+) -> Iterator[Block]:
+    """From a function whose name starts with `entry` until one of `callers`.
 
-    `command` starts with the emulator, and reads `request`. Code in shared libraries counts under
-    the empty name. The result is empty if the program fails.
+    `command` starts with the emulator, and reads `request`. There are none if it fails before.
     """
-    counts: Counter[bytes] = Counter()
-    start, stops = entry.encode(), {f"{name}\n".encode() for name in callers}
     with tempfile.TemporaryFile() as source:
         source.write(request)
         source.seek(0)
@@ -31,13 +32,28 @@ def count_steps(
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         ) as process:
-            inside = False
-            for line in process.stderr or ():
-                function = line.rpartition(b"] ")[2]
-                if not inside:
-                    inside = function.startswith(start)
-                if inside := inside and function not in stops:
-                    counts[function] += 1
-    if process.returncode:
-        return Counter()
-    return Counter({name.decode().strip(): count for name, count in counts.items()})
+            blocks = _blocks(process.stderr or ())
+            inside = dropwhile(lambda block: not block[0].startswith(entry), blocks)
+            yield from takewhile(lambda block: block[0] not in callers, inside)
+            process.kill()
+
+
+def by_function(blocks: Iterable[Block]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for function, steps in blocks:
+        counts[function] += steps
+    return counts
+
+
+def _blocks(log: Iterable[bytes]) -> Iterator[Block]:
+    known: dict[bytes, Block] = {}
+    steps = 0
+    for line in log:
+        if line.startswith(ENTRY):
+            if steps:
+                known[line], steps = (line.rpartition(b"] ")[2].decode().strip(), steps), 0
+            yield known[line]
+        elif line.startswith(TRANSLATION):
+            steps = 0
+        else:
+            steps += line.startswith(INSTRUCTION)
