@@ -1,20 +1,15 @@
 """`tvmseg.compile`: from the choices that a user makes to a bundle."""
 
-import os
-from numbers import Integral
 from pathlib import Path
 
 from tvmseg.call_options import CallOptions
 from tvmseg.errors import TvmsegError
-from tvmseg.model.builtin import builtin_model
-from tvmseg.model.limits import check_network
-from tvmseg.onnx_file import read_model
+from tvmseg.model_source import ModelSource
 from tvmseg.progress import note, working
+from tvmseg.records.store import Shelf, read_records
 from tvmseg.runtime.bundle import Bundle, check_destination
 from tvmseg.runtime.interface import DEFAULT_PREFIX, check_prefix
 from tvmseg.target import load_target
-
-DEFAULT_C, DEFAULT_LAYERS = 512, 2
 
 
 def compile(
@@ -30,31 +25,28 @@ def compile(
     mask: str = "bytes",
     batch: int = 1,
     threads: int = 1,
+    records: str | Path | None = None,
+    tuned: bool = True,
 ) -> Bundle:
     """Compile an ONNX file or, without one, the built-in model for `c` and `layers`.
 
     The bundle goes to `out`, by default build/MODEL-TARGET. `prefix` starts its names in C.
     `input` is float32, ros or uint8, and `mask` is bytes or bits. One call takes `batch` of the
-    graph's inputs, and uses up to `threads` threads.
+    graph's inputs, and uses up to `threads` threads. If `tuned`, the kernels follow the tuning
+    records in the folder `records`, by default those in the user's cache.
     """
     # Everything that can be refused is, before the minutes that training may take.
     processor = load_target(target)
     chosen = processor.choose_precision(precision)
     check_prefix(prefix)
     options = CallOptions.of(input, mask, batch, threads)
-    if not isinstance(model, str | os.PathLike | None):
-        raise TvmsegError("the model is not a path; save it as an ONNX file first")
-    if model is not None and layers is not None:
-        raise TvmsegError("layers chooses among the built-in models; leave it out with your own")
-    kept, depth = DEFAULT_C if c is None else c, DEFAULT_LAYERS if layers is None else layers
-    built_in_name = f"c{kept}" + ("" if depth == DEFAULT_LAYERS else f"-layers{depth}")
-    name = built_in_name if model is None else Path(model).stem
-    words = name, processor.name, *[chosen] * (chosen != processor.precision), *options.words
+    source = ModelSource.of(model, c, layers)
+    words = source.name, processor.name, *[chosen] * (chosen != processor.precision), *options.words
     folder = Path("build", "-".join(words)) if out is None else Path(out)
     check_destination(folder)
-    source = None if model is None else read_model(model)
-    if source is None or not isinstance(kept, Integral):
-        check_network(kept, depth)
+    if records is not None and not tuned:
+        raise TvmsegError("records are given, but also turned off; leave one of the two out")
+    shelf = read_records(records) if tuned else Shelf()
 
     with working("Loading TVM"):
         from tvmseg.compiler.build import build_bundle
@@ -62,12 +54,12 @@ def compile(
         from tvmseg.compiler.target_check import check_target
     machine = Machine(processor, chosen, options.kernel_threads)
     check_target(machine)
-    if source is None:
-        source = read_model(builtin_model(kept, depth))
-        note(f"Using the built-in model for c = {kept}, trained on simulated LiDAR scenes.")
+    graph = source.read()
     with working(f"Compiling for {processor.name}"):
-        bundle = build_bundle(source, machine, folder, c, prefix, options)
+        bundle = build_bundle(graph, machine, folder, c, prefix, options, shelf)
     log = bundle.build_log
+    for problem in shelf.unreadable:
+        note(f"Left out a tuning record: {problem}.")
     if not log.has_mask:
         note("Found no mask to exploit, so everything is computed; `tvmseg inspect` says why.")
     general = [kernel.name for kernel in log.kernels if kernel.general]

@@ -13,11 +13,15 @@ RESULT_MARK = ".tvmseg-"
 """In the names of results, so that they neither replace a user's files nor are read as data."""
 
 
-def cache_folder(name: str) -> Path:
-    """A folder in the user's cache, which `TVMSEG_CACHE` moves."""
+def cache_path(name: str) -> Path:
+    """A place in the user's cache, which `TVMSEG_CACHE` moves."""
     from platformdirs import user_cache_path
 
-    folder = Path(os.environ.get("TVMSEG_CACHE") or user_cache_path("tvmseg")).absolute() / name
+    return Path(os.environ.get("TVMSEG_CACHE") or user_cache_path("tvmseg")).absolute() / name
+
+
+def cache_folder(name: str) -> Path:
+    folder = cache_path(name)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 

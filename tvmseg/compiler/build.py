@@ -18,9 +18,12 @@ from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
 from tvmseg.compiler.recognition import method_of
+from tvmseg.compiler.tuning_log import model_key, tuning_log
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
+from tvmseg.records.matching import Advice
+from tvmseg.records.store import Shelf
 from tvmseg.runtime.build_log import BuildLog
 from tvmseg.runtime.bundle import BUILD_LOG, SOURCE, Bundle, new_bundle, seal
 from tvmseg.runtime.interface import MAX_OUTPUTS, Interface, TensorSpec
@@ -34,11 +37,12 @@ def build_bundle(
     c: int | None,
     prefix: str,
     options: CallOptions,
+    shelf: Shelf,
 ) -> Bundle:
     """Compile `model`, which must keep `c` frequencies if that is given."""
     with new_bundle(out) as folder, deferred_interrupts():
         try:
-            _build(model, machine, folder, c, prefix, options)
+            _build(model, machine, folder, c, prefix, options, shelf)
         except TvmsegError:
             raise
         except (RuntimeError, TypeError, ValueError) as error:  # What TVM's checks arrive as.
@@ -56,6 +60,7 @@ def _build(
     c: int | None,
     prefix: str,
     options: CallOptions,
+    shelf: Shelf,
 ) -> None:
     names = [output.name for output in model.graph.output]
     if len(names) > MAX_OUTPUTS:
@@ -92,7 +97,8 @@ def _build(
         raise TvmsegError(f"c is {c}, but the model {truth}; leave c out or train a new model")
     for binding in bindings(module["run"]):
         check_indices_are_constant(binding.value)
-    module = apply(machine_passes(machine, guard=True, options=options), module)
+    advice = Advice(shelf, machine.target, machine.precision, model_key(module, options))
+    module = apply(machine_passes(machine, guard=True, options=options, choose=advice), module)
     code = generate_code(module, machine, prefix, options)
 
     log = BuildLog(
@@ -101,6 +107,7 @@ def _build(
         has_general=has_general(module),
         has_mask=findings.has_mask,
         findings=findings.sentences,
+        tuning=tuning_log(module, advice),
     )
     (folder / BUILD_LOG).write_text(log.model_dump_json())
     (folder / SOURCE).write_bytes(_declaring(model, outputs).SerializeToString())

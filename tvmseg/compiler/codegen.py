@@ -20,10 +20,12 @@ class Code:
     """The kernels, and for each entry point the functions that `driver.py` describes."""
     weights: bytes
     workspace_bytes: int
+    calls: dict[str, list[tvm.ir.GlobalVar]]
+    """For each entry point, its kernels in the order of their stamps."""
 
 
 def generate_code(
-    module: tvm.IRModule, machine: Machine, prefix: str, options: CallOptions
+    module: tvm.IRModule, machine: Machine, prefix: str, options: CallOptions, stamps: bool = False
 ) -> Code:
     weights = Weights()
     plans = {
@@ -49,7 +51,7 @@ def generate_code(
     )
     functions = {symbol: kernel.function for symbol, kernel in kernels.items()}
     for name, plan in plans.items():
-        for function in Driver(prefix, name, plan, kernels, layout, options).functions():
+        for function in Driver(prefix, name, plan, kernels, layout, options, stamps).functions():
             functions[tvm.ir.GlobalVar(function.attrs["global_symbol"])] = function
 
     target = machine.tvm_target()
@@ -57,4 +59,5 @@ def generate_code(
     program = tvm.transform.Sequential(finish)(tvm.IRModule(functions))
     with captured_warnings():  # Of pragmas in TVM's own kernels that LLVM does not know.
         built = tvm.get_global_func("target.build.llvm")(program, target)
-    return Code(built, bytes(weights.data), layout.bytes * options.item_tasks)
+    calls = {name: [call.kernel for call in plan.calls] for name, plan in plans.items()}
+    return Code(built, bytes(weights.data), layout.bytes * options.item_tasks, calls)

@@ -11,6 +11,10 @@ With threads, that also takes a `call`, which it hands back to C to start each p
 C then has the caller's hook run, once for each task,
 
     <prefix>_<entry>_task(input, outputs…, workspace, weights, step, first, slot, task)
+
+In a tuning trial, each kernel's call is followed by
+
+    <prefix>_stamp(the call's number, the task whose items these are)
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -88,7 +92,9 @@ class Driver:
         kernels: Mapping[tvm.ir.GlobalVar, LoweredKernel],
         layout: Layout,
         options: CallOptions,
+        stamps: bool,
     ) -> None:
+        self._stamps = stamps
         self._prefix, self._entry, self._plan = prefix, entry, plan
         self._kernels, self._layout, self._options = kernels, layout, options
         self._launched: list[Task] = []
@@ -101,7 +107,7 @@ class Driver:
                 self._batch(item)
             else:
                 (stage,) = self._plan.stages
-                self._steps(stage, item)
+                self._steps(stage, item, 0)
         return [builder.get(), *([self._task_function()] if is_threaded else [])]
 
     def _task_function(self) -> tirx.PrimFunc:
@@ -156,10 +162,10 @@ class Driver:
             for stage in self._plan.stages:
                 if stage.is_stacked:
                     self._clear_unused(stage, item, count)
-                    self._steps(stage, item)
+                    self._steps(stage, item, task)
                 elif stage.steps:
                     with T.serial(count) as slot:
-                        self._steps(stage, replace(item, slot=slot))
+                        self._steps(stage, replace(item, slot=slot), task)
 
     def _clear_unused(self, stage: Stage, item: _Item, count: tirx.Expr) -> None:
         """The rows that no item filled are computed too, and stale bytes could be slow floats."""
@@ -169,7 +175,7 @@ class Driver:
             with T.serial(size - count * place.stride) as byte:
                 T.buffer_store(rows, tirx.const(0, "uint8"), [count * place.stride + byte])
 
-    def _steps(self, stage: Stage, item: _Item) -> None:
+    def _steps(self, stage: Stage, item: _Item, task: Number) -> None:
         for step in stage.steps:
             if isinstance(step, Copy):
                 size = step.places[0].size
@@ -178,6 +184,9 @@ class Driver:
                     T.buffer_store(copy, source[byte], [byte])
                 continue
             self._launch(item, self._kernels[step.kernel].tasks, partial(self._call, step))
+            if self._stamps:
+                number = self._plan.calls.index(step)
+                T.evaluate(T.call_extern("int32", f"{self._prefix}_stamp", number, task))
             if self._layout.is_batch and any(place.base == "status" for place in step.places):
                 statuses = self._layout.item_status, self._layout.task_status
                 own, total = (item.buffer(place, "int32", 1) for place in statuses)

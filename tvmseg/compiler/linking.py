@@ -1,6 +1,7 @@
 """Makes model.h, libmodel.a and model.so from the same object code."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from tvm_ffi import libinfo
@@ -20,9 +21,15 @@ from tvmseg.toolchain import c_compiler, zig
 
 
 def link(
-    code: Code, machine: Machine, manifest: Manifest, interface: Interface, folder: Path
+    code: Code,
+    machine: Machine,
+    manifest: Manifest,
+    interface: Interface,
+    folder: Path,
+    more: Sequence[str] = (),
 ) -> None:
-    """Write the three files, among others, into `folder`."""
+    """Write the three files, among others, into `folder`. `more` names C files there, without
+    their endings, which belong to the kernels."""
     (folder / "weights.bin").write_bytes(code.weights)
     kernels = folder / "kernels.o"
     code.module.write_to_file(str(kernels), "o")
@@ -32,12 +39,12 @@ def link(
 
     sources = write_entries(interface, manifest, folder)
     callers = [*loader_of(machine.target).callers, *(Path(name).stem for name in sources)]
-    for name in ("model", *callers):
+    for name in ("model", *more, *callers):
         _compile(name, machine.target, folder)
     _compile("helpers", machine.target, folder, "-fvisibility=hidden", "-ffunction-sections")
     helpers = (folder / "helpers.o").read_bytes()
     kernels.write_bytes(with_private_helpers(kernels.read_bytes(), helpers))
-    objects = ["helpers.o", "model.o", "kernels.o"]
+    objects = ["helpers.o", "model.o", *(f"{name}.o" for name in more), "kernels.o"]
     zig("ar", "rcsD", ARCHIVE, *objects, folder=folder)
     objects += [f"{name}.o" for name in callers]
     link_shared_library(objects, manifest, folder)

@@ -1,11 +1,12 @@
 """A target at a chosen precision, as the kernels see it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import tvm
 
+from tvmseg.choices import DEFAULT, Choices, Site
 from tvmseg.compiler.backends import Backend, load_backend
 from tvmseg.target import Precision, Target, load_target
 
@@ -38,11 +39,16 @@ class Machine:
     precision: Precision
     threads: int = 1
     """How many may share one kernel."""
+    choices: Choices = DEFAULT
+    """For the kernel at hand."""
 
     @staticmethod
     def of(target: str | Path | Target, precision: str | None = None) -> "Machine":
         target = load_target(target)
         return Machine(target, target.choose_precision(precision))
+
+    def at(self, site: Site | None) -> "Machine":
+        return replace(self, choices=site.choices) if site and site.choices.made else self
 
     @cached_property
     def backend(self) -> Backend:
@@ -51,6 +57,10 @@ class Machine:
     @property
     def fixed_point(self) -> bool:
         return self.precision == "int8"
+
+    @property
+    def registers(self) -> int:
+        return self.choices.registers or self.target.vector_registers
 
     @property
     def word_lanes(self) -> int:

@@ -72,6 +72,10 @@ class Plan:
     outputs: list[str]
     workspace_bytes: int
 
+    @property
+    def calls(self) -> list[KernelCall]:
+        return [s for stage in self.stages for s in stage.steps if isinstance(s, KernelCall)]
+
 
 @dataclass
 class Weights:

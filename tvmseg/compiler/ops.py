@@ -12,12 +12,19 @@ import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.choices import Site
 from tvmseg.compiler.folding import band_multiplies
 
 Shape = tuple[int, ...]
 TVM_ALIGNMENT = 64
 ZERO = -1
 """In a `Select`, the index of an element that is known to be zero."""
+SITE = "tvmseg.site"
+"""The attribute in which a kernel keeps its operator's `site`."""
+
+
+def site_of(kernel: tvm.tirx.PrimFunc) -> Site | None:
+    return Site.model_validate_json(str(kernel.attrs[SITE])) if SITE in kernel.attrs else None
 
 
 def shape_of(tensor: relax.Expr) -> Shape:
@@ -64,6 +71,8 @@ class Op:
     kinds: ClassVar[dict[str, type["Op"]]] = {}
 
     data: relax.Expr
+    site: Site | None = None
+    """Once tuning has had its say."""
 
     def __init_subclass__(cls) -> None:
         cls.name = f"tvmseg.{cls.__name__.lower()}"
@@ -90,6 +99,8 @@ class Op:
             if isinstance(value, np.ndarray):
                 args.append(constant(value))
                 return f"arg{len(args) - 1}"
+            if isinstance(value, Site):
+                return value.model_dump_json(exclude_defaults=True)
             return [encode(item) for item in value] if isinstance(value, tuple) else value
 
         attrs = {field.name: encode(getattr(self, field.name)) for field in fields(self)[1:]}
@@ -104,6 +115,8 @@ class Op:
             return None
 
         def decode(value: Any) -> Any:
+            if isinstance(value, str) and value.startswith("{"):
+                return Site.model_validate_json(value)
             if isinstance(value, str):
                 return array_of(call.args[int(value.removeprefix("arg"))])
             return tuple(map(decode, value)) if isinstance(value, tvm.ir.Array) else value

@@ -7,8 +7,10 @@ from tvm import relax
 from tvm.relax.backend.cpu_generic.pipeline import dataflow_lower_passes, finalize_passes
 
 from tvmseg.call_options import PLAIN, CallOptions
+from tvmseg.choices import Chooser, by_rule
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.passes.absorb_scales import absorb_scales
+from tvmseg.compiler.passes.apply_choices import apply_choices
 from tvmseg.compiler.passes.emit_kernels import emit_kernels
 from tvmseg.compiler.passes.encode import encode
 from tvmseg.compiler.passes.fold_constants import fold_constants
@@ -31,6 +33,10 @@ from tvmseg.compiler.passes.skip_zeros import skip_zeros
 from tvmseg.compiler.passes.split_axes import split_axes
 from tvmseg.compiler.passes.stack_items import stack_items
 from tvmseg.compiler.passes.turn_bands import turn_bands
+from tvmseg.compiler.tuning_log import model_key
+from tvmseg.progress import note
+from tvmseg.records.matching import Advice
+from tvmseg.records.store import read_records
 from tvmseg.target import Precision
 
 
@@ -51,14 +57,25 @@ def analysis_passes(precision: Precision = "f32") -> list[tvm.transform.Pass]:
 
 
 def machine_passes(
-    machine: Machine, *, guard: bool, options: CallOptions = PLAIN
+    machine: Machine, *, guard: bool, options: CallOptions = PLAIN, choose: Chooser = by_rule
 ) -> list[tvm.transform.Pass]:
     """From there to scheduled kernels. With `guard`, functions also report input not finite."""
+    return [
+        *graph_passes(machine, guard, options, choose),
+        apply_choices(machine, choose),
+        *kernel_passes(machine, options),
+    ]
+
+
+def graph_passes(
+    machine: Machine, guard: bool, options: CallOptions, choose: Chooser
+) -> list[tvm.transform.Pass]:
+    """Of the choices, these take only the order of the axes."""
     return [
         *([encode(options)] if options.is_encoded else []),
         # Do less work.
         fold_symmetry(),
-        split_axes(machine),
+        split_axes(machine, choose),
         turn_bands(),
         *([fuse_centring()] if machine.backend.has_vector_floats else []),
         fuse_dense(),
@@ -71,8 +88,12 @@ def machine_passes(
         *([guard_input(options.byte_grid)] if guard else []),
         # Fit the constants to the machine.
         *([quantise(machine)] if machine.precision != "f32" else []),
+    ]
+
+
+def kernel_passes(machine: Machine, options: CallOptions) -> list[tvm.transform.Pass]:
+    return [
         pack_weights(machine),
-        # Make kernels.
         *([lower_encodings()] if options.is_encoded else []),
         schedule_others(machine),
         emit_kernels(machine),
@@ -80,13 +101,25 @@ def machine_passes(
 
 
 @relax.register_pipeline("tvmseg")
-def pipeline(target: str | Path = "host", precision: str | None = None) -> tvm.transform.Pass:
+def pipeline(
+    target: str | Path = "host", precision: str | None = None, records: str | Path | None = None
+) -> tvm.transform.Pass:
     """Everything that `tvm.compile` needs to run a module on Relax's virtual machine."""
-    machine = Machine.of(target, precision)
+    machine, shelf = Machine.of(target, precision), read_records(records)
+
+    def schedule(module: tvm.IRModule, _: tvm.transform.PassContext) -> tvm.IRModule:
+        advice = Advice(shelf, machine.target, machine.precision, model_key(module, PLAIN))
+        module = tvm.transform.Sequential(machine_passes(machine, guard=False, choose=advice))(
+            module
+        )
+        if used := sum(use.source != "default" for use in advice.uses.values()):
+            note(f"Tuning records apply to {used} of {len(advice.uses)} workloads.")
+        return module
+
     return tvm.transform.Sequential(
         [
             *analysis_passes(machine.precision),
-            *machine_passes(machine, guard=False),
+            tvm.transform.module_pass(schedule, opt_level=0, name="MachinePasses"),
             *dataflow_lower_passes(machine.tvm_target()),
             *finalize_passes(machine.tvm_target()),
         ],

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from tvmseg.choices import Site
+
 Operands = Literal["float32", "int16", "int8"]
 
 
@@ -30,6 +32,24 @@ class KernelCost(BaseModel):
     """What it multiplies, which decides the peak that `bench` holds it against."""
 
 
+class Use(BaseModel):
+    """Where a workload's choices came from."""
+
+    site: Site
+    kernel: str | None = None
+    """None for the order of a transform's axes."""
+    source: Literal["exact", "nearest", "default"]
+    reason: str
+    """Which record; or why none."""
+
+
+class TuningLog(BaseModel):
+    model_key: str
+    uses: list[Use]
+    unreadable: list[str]
+    """For each record that could not be read, why."""
+
+
 class BuildLog(BaseModel):
     format: Literal[1] = 1
     passes: list[PassResult]
@@ -39,3 +59,4 @@ class BuildLog(BaseModel):
     has_mask: bool = True
     findings: list[str] = []
     """What pruning did to each transform, or why it could not."""
+    tuning: TuningLog | None = None

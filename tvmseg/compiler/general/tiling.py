@@ -106,7 +106,7 @@ def _reduction_tile(nest: Nest, tile: Tile, varying: list[Access], machine: Mach
         for axis, extent in reversed(nest.spatial.items()):
             if all(stride(access, axis) == 0 for access in varying):
                 tile = replace(tile, row_axis=axis, rows=_count(extent, 1, range(1, most + 1)))
-                most = max(1, min(most, machine.target.vector_registers // (2 * tile.rows)))
+                most = max(1, min(most, machine.registers // (2 * tile.rows)))
                 break
     extent = (nest.spatial | nest.reduced)[tile.axis]
     return replace(tile, vectors=_count(extent, tile.lanes, range(1, most + 1)))

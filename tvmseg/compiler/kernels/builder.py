@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
+import tvm
 from tvm import s_tir, tirx
 
 from tvmseg.compiler.lowering import TASKS
@@ -16,6 +17,7 @@ from tvmseg.compiler.statements import Index, Statements, lanes_of, run, spread
 
 UNROLLED = 4
 """Vectors in one round of a plain loop, so that in-order cores have work to overlap."""
+LINE_BYTES = 64
 Reader = Callable[[Index, int], tirx.Expr]
 """From a position and a number of lanes to the values there."""
 
@@ -45,6 +47,13 @@ class Pointer:
 
     def load(self, lanes: int = 1) -> tirx.Expr:
         return tirx.BufferLoad(self.buffer, [run(self.code.index(self.offset), lanes)])
+
+    def prefetch(self) -> None:
+        """For reading. The address need not exist."""
+        start = tirx.address_of(tirx.BufferLoad(self.buffer, [self.code.index(self.offset)]))
+        hints = [tirx.const(n, "int32") for n in (0, 3, 1)]  # To read, into every cache, as data.
+        call = tvm.ir.Call(tvm.ir.Op.get("tirx.prefetch"), [start, *hints], ret_ty="void")
+        self.code.add(tirx.Evaluate(call))
 
     def store(self, value: tirx.Expr) -> None:
         places = run(self.code.index(self.offset), lanes_of(value))

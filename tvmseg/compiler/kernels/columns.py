@@ -50,7 +50,8 @@ class ReachingColumns(Columns):
         read: Callable[..., tirx.Expr],
     ) -> None:
         """`read(row, column, lanes)` gives the spectrum."""
-        runs, vectors = op.strip // run, code.machine.target.vector_registers // 8
+        runs = op.strip // run
+        vectors = code.machine.choices.tile_vectors or code.machine.registers // 8
         super().__init__(code, run * dividing(runs, max(1, vectors * lanes // run)))
         self._run, together = run, self.width // run
         self._listed, self._idle = (

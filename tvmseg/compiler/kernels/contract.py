@@ -27,13 +27,13 @@ MOST_PART_BYTES = 128 * 1024
 def tile_contract(op: Contract, machine: Machine) -> Contract:
     """Strips as wide as leave a block of orbits in half the cache: long runs are read fastest."""
     (frequencies, cells), size = op.matrix.shape, 2 if op.bits == 16 else 4
-    backend, lanes = machine.backend, _lanes(op, machine)
-    room = backend.band_kib(machine.target.l1_kib) * 1024 // size
+    backend, chosen, lanes = machine.backend, machine.choices, _lanes(op, machine)
+    room = (chosen.cache_kib or backend.band_kib(machine.target.l1_kib)) * 1024 // size
     depth = min(cells, LEAST_BLOCK_CELLS * (1 if op.inverse else size))
     affordable = min(room // depth, MOST_PART_BYTES // size // frequencies)
-    widest = max(lanes, min(op.inner, backend.widest_strip, affordable))
+    widest = max(lanes, min(op.inner, chosen.strip or min(backend.widest_strip, affordable)))
     steps = pieces(cells, 1 << op.levels)
-    block = pieces(steps, pieces(steps, max(1, room // widest >> op.levels)))
+    block = pieces(steps, pieces(steps, chosen.block or max(1, room // widest >> op.levels)))
     block = round_up(block, UNROLLED) if block > UNROLLED else block
 
     # Whether floats suit 16 bits is found for each strip, and must not depend on the threads.

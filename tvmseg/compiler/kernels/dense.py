@@ -12,9 +12,16 @@ from tvm import tirx
 
 from tvmseg.compiler.backends import Dot
 from tvmseg.compiler.kernels.arithmetic import Dots, Floats
-from tvmseg.compiler.kernels.builder import Cut, Kernel, KernelBuilder, Pointer, overlapped
+from tvmseg.compiler.kernels.builder import (
+    LINE_BYTES,
+    Cut,
+    Kernel,
+    KernelBuilder,
+    Pointer,
+    overlapped,
+)
 from tvmseg.compiler.kernels.layer_inputs import LayerInputs
-from tvmseg.compiler.kernels.listed_rows import STREAMS, add_listed_rows, as_rows
+from tvmseg.compiler.kernels.listed_rows import STREAMS, add_listed_rows, as_rows, streams_of
 from tvmseg.compiler.kernels.tiles import MOST_VECTORS, Product, multiply
 from tvmseg.compiler.machine import Machine, pieces, round_up
 from tvmseg.compiler.ops import Dense
@@ -29,10 +36,9 @@ LEAST_TASK_BYTES = 64 * 1024
 def pack_dense(op: Dense, machine: Machine) -> Dense:
     """The weights become [panels, groups of inputs, a panel's outputs, a group's inputs]."""
     (inputs, outputs), dot = op.weight.shape, _dot(op, machine)
-    op = replace(op, skip_zeros=op.skip_zeros and len(op.index) == 1)
     lanes, group = (dot.lanes, dot.group) if dot else (machine.float_lanes, 1)
     width = lanes * _panel_vectors(op, machine, pieces(outputs, lanes))
-    groups = round_up(pieces(inputs, group), STREAMS)
+    groups = round_up(pieces(inputs, group), max(STREAMS, streams_of(machine, group)))
     padded = np.pad(op.weight, [(0, groups * group - inputs), (0, max(width - outputs, 0))])
     starts = np.minimum(np.arange(0, outputs, width), max(outputs - width, 0))
     panels = np.stack([padded[:, start : start + width] for start in starts])
@@ -50,6 +56,7 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
         kernel.constant("weights", op.weight),
         pieces(items, pieces(items, MOST_ITEMS)),
     )
+    line = LINE_BYTES // op.weight.itemsize
     with kernel.tasks(), kernel.steps(items, block) as first:
         inputs = LayerInputs(op, kernel, dot, block)
         with kernel.loop(block) as place:
@@ -62,11 +69,17 @@ def dense_kernel(op: Dense, machine: Machine) -> Kernel:
             def operand(k: Index, column: Index) -> tirx.Expr:
                 return (weights + (k * width + column) * group).load(do.lanes * group)
 
+            def prefetch(k: Index, column: Index) -> None:
+                if ahead := machine.choices.prefetch:
+                    (weights + (k * width + column) * group + ahead * line).prefetch()
+
             if op.skip_zeros:
                 add_listed_rows(do, inputs, weights, width, totals)
             else:
                 factors = inputs.row(0), inputs.stride // group
-                multiply(do, Product(rows, groups, width, *factors, operand, totals, width))
+                product = Product(rows, groups, width, *factors, operand, totals, width)
+                vectors = pieces(line, do.lanes * group)
+                multiply(do, replace(product, on_line=prefetch, line_vectors=vectors))
             with kernel.loop(block) as place:
                 own = totals + place * (inputs.digits * width)
                 _finish(inputs, own, inputs.unit(place), first + place, panel)
@@ -99,18 +112,18 @@ def _finish(
 
 def _panel_vectors(op: Dense, machine: Machine, vectors: int) -> int:
     """Of a row's `vectors`."""
-    dot, tasks = _dot(op, machine), _tasks(op, machine)
+    dot, tasks, chosen = _dot(op, machine), _tasks(op, machine), machine.choices.panel
     if op.skip_zeros:
         # Padding a narrow layer would add much to the weights that are read.
         grain = MOST_VECTORS if vectors > 4 * MOST_VECTORS else dot.group if dot else 1
-        return round_up(pieces(vectors, tasks), grain)
-    registers = machine.target.vector_registers
+        return round_up(pieces(vectors, round_up(pieces(vectors, chosen or vectors), tasks)), grain)
+    registers = machine.registers
     size = pieces(dot.lanes, machine.word_lanes) if dot else 1
     if len(op.index) > 1:
         most = registers // 8 // size
     else:
         most = min(MOST_VECTORS, registers // 2 // size // (dot.digits if dot else 1))
-    return pieces(vectors, round_up(pieces(vectors, max(most, 1)), tasks))
+    return pieces(vectors, round_up(pieces(vectors, chosen or max(most, 1)), tasks))
 
 
 def _dot(op: Dense, machine: Machine) -> Dot | None:

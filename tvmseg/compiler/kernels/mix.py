@@ -21,6 +21,7 @@ def mix(strip: Strip, matrix: np.ndarray, read: Rows, run: int, write: Write) ->
     all_sources = code.constant("sources", sources.astype(np.int32))
     all_weights = do.factors("mix", np.take_along_axis(matrix, sources, axis=1))
     vectors = UNROLLED * 2 if code.machine.backend.has_vector_floats else UNROLLED
+    vectors = code.machine.choices.mixed or vectors
     size = run * largest_divisor(strip.columns.width // run, vectors * do.lanes // run)
     with code.loop(len(matrix)) as row:
         rows = [code.let((all_sources + row * terms + n).load()) for n in range(terms)]

@@ -105,6 +105,10 @@ class FastTransform:
         columns = [left + lane for lane in range(0, self._side_by_side, self.do.lanes)]
         rows = self._each(cells)
         orbits = [[self.strip.read(row, column) for row in rows] for column in columns]
+        if ahead := self.code.machine.choices.prefetch:
+            for row, path in zip(rows, self.network.cells, strict=True):
+                way = int(np.sign(path[-1] - path[0]))  # Mirror images move the other way.
+                self.strip.prefetch(row + way * ahead, left, self._side_by_side)
         orbits = [self.network.run(each, twiddles, self.do, transposed=False) for each in orbits]
         for slot in self.slots:
             for column, values in zip(columns, orbits, strict=True):
@@ -121,9 +125,10 @@ class FastTransform:
     def _side_by_side(self) -> int:
         """The columns whose orbits fit the registers together."""
         each = len(self.network.cells) * self.strip.registers
-        fitting = self.code.machine.target.vector_registers // 2 // each
+        fitting = self.code.machine.registers // 2 // each
         vectors = self.strip.columns.width // self.do.lanes
-        return self.do.lanes * dividing(vectors, max(1, min(fitting, UNROLLED)))
+        most = self.code.machine.choices.abreast or max(1, min(fitting, UNROLLED))
+        return self.do.lanes * dividing(vectors, most)
 
     @contextmanager
     def _blocks(self) -> Iterator[tirx.Expr]:

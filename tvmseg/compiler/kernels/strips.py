@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.kernels.arithmetic import Floats
-from tvmseg.compiler.kernels.builder import dividing
+from tvmseg.compiler.kernels.builder import LINE_BYTES, Pointer, dividing
 from tvmseg.compiler.kernels.columns import Columns, ReachingColumns
 from tvmseg.compiler.kernels.reductions import peak
 from tvmseg.compiler.kernels.scaling import (
@@ -58,6 +59,10 @@ class Strip:
 
     def read(self, row: Index, column: Index) -> tirx.Expr:
         return self.code.let(cast("float32", self._numbers(row, column, self.do.lanes)))
+
+    def prefetch(self, row: Index, column: Index, count: int) -> None:
+        for n in range(0, count, LINE_BYTES // np.dtype(self.code.data.dtype).itemsize):
+            self._cell(row, self.columns.place(column) + n).prefetch()
 
     def rows(self) -> Rows:
         """Like `read`, for an input that is read more than once."""
@@ -120,12 +125,14 @@ class Strip:
                 packed_bits(result) if packs else result
             )
 
+    def _cell(self, row: Index, place: Index) -> Pointer:
+        _, rows, columns = self.op.in_shape
+        return self.code.data + (self.outer * rows + row) * columns + self.left + place
+
     def _numbers(self, row: Index, column: Index, lanes: int) -> tirx.Expr:
         """Floats or, from bytes, integers that are `full` times too large."""
-        op, (_, rows, columns), column = self.op, self.op.in_shape, self.columns.place(column)
-        values = (self.code.data + (self.outer * rows + row) * columns + self.left + column).load(
-            lanes
-        )
+        op, column = self.op, self.columns.place(column)
+        values = self._cell(row, column).load(lanes)
         if op.full:
             dtype = "int16" if self.do.dtype == "int16" else "int32"
             values = self.code.let(cast(dtype, values))

@@ -1,6 +1,6 @@
 """The register-tiled product that transforms, and dense layers, are made of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product as pairs
 
@@ -32,6 +32,9 @@ class Product:
     result_stride: int
     accumulates: bool = False
     """Whether it is added to what `result` holds."""
+    on_line: Callable[[Index, Index], None] = lambda k, column: None
+    """Called where the operands reach another cache line."""
+    line_vectors: int = 1
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Tile:
         # A product that is not added in the same instruction needs a register of its own.
         needed = self.rows * self.vectors * size + operands + factors + machine.fixed_point
         is_short = self.rows * depth <= MOST_FACTORS or not self.holds_operands
-        return is_short and needed <= machine.target.vector_registers
+        return is_short and needed <= machine.registers
 
     def cost(self, depth: int, machine: Machine) -> float:
         """Issue slots for one step in depth, which is bound by multiplies, loads or latency."""
@@ -85,10 +88,19 @@ def choose_tile(product: Product, vectors: int, size: int, machine: Machine) -> 
         )
         return total + vectors * tile.holds_operands
 
-    may_hold = product.depth <= SHALLOW and product.rows > product.depth
-    shapes = pairs(range(1, MOST_ROWS + 1), range(1, MOST_VECTORS + 1), {False, may_hold})
-    tiles = (Tile(*shape) for shape in shapes)
-    return min((tile for tile in tiles if tile.fits(product.depth, size, machine)), key=cost)
+    def sides(side: int | None, most: int) -> Iterable[int]:
+        return [side] if side else range(1, most + 1)
+
+    chosen, is_shallow = machine.choices, product.depth <= SHALLOW
+    holding = {False, is_shallow and product.rows > product.depth}
+    shapes = pairs(
+        sides(chosen.tile_rows, MOST_ROWS),
+        sides(chosen.tile_vectors, MOST_VECTORS),
+        holding if chosen.holds is None else {is_shallow and chosen.holds},
+    )
+    tiles = [Tile(*shape) for shape in shapes]
+    fitting = (tile for tile in tiles if tile.fits(product.depth, size, machine))
+    return min(fitting, key=cost, default=tiles[0])
 
 
 def multiply(do: Floats, product: Product) -> None:
@@ -126,6 +138,8 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
                     factors[row] = factor(row, start, k, count)
                 if vector not in vectors:
                     vectors[vector] = code.let(product.operand(start + k, left + vector * do.lanes))
+                    if vector % product.line_vectors == 0:
+                        product.on_line(start + k, left + vector * do.lanes)
                 term, total = (vectors[vector], factors[row]), totals.get((row, vector))
                 totals[row, vector] = do.multiply(*term) if total is None else do.add(total, *term)
 
@@ -133,8 +147,8 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
         add_steps(0, product.depth)
     else:
         # Two rounds at least, or LLVM would hoist the loads out of the tile and spill them.
-        most = min(UNROLLED, product.depth // 2, MOST_FACTORS // tile.rows)
-        count = dividing(product.depth, most)
+        most = code.machine.choices.unroll or min(UNROLLED, MOST_FACTORS // tile.rows)
+        count = dividing(product.depth, min(most, product.depth // 2))
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)
         with code.steps(product.depth, count) as start:

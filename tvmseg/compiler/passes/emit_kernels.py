@@ -7,8 +7,10 @@ A `Select` that moves nothing becomes a reshape, which is a view.
 
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
 from typing import Any
 
+import numpy as np
 import tvm
 from tvm import relax
 
@@ -20,6 +22,7 @@ from tvmseg.compiler.kernels.movement import pack_bits_kernel, select_kernel, tr
 from tvmseg.compiler.kernels.reductions import not_finite_kernel
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import (
+    SITE,
     Contract,
     Dense,
     NotFinite,
@@ -28,6 +31,8 @@ from tvmseg.compiler.ops import (
     Shape,
     Transpose,
     constant,
+    dtype_of,
+    operator_name,
     shape_of,
 )
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
@@ -43,17 +48,24 @@ KERNELS: dict[type[Op], Callable[[Any, Machine], Kernel]] = {
 
 
 def emit_kernels(machine: Machine) -> tvm.transform.Pass:
-    return rewrite_pass("EmitKernels", partial(_emit, machine))
+    return rewrite_pass("EmitKernels", partial(_emit, machine, {}))
 
 
-def _emit(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None:
+def _emit(
+    machine: Machine, written: dict[bytes, Kernel], graph: Graph, call: relax.Call
+) -> relax.Expr | None:
+    """`written` has the kernels so far, most of which the next function calls too."""
     op = Op.match(call)
     if op is None:
         return None
     if isinstance(op, Select) and op.is_reshape:
         return _view(graph, op.data, op.out_shape)
-    kernel = KERNELS[type(op)](op, machine)
+    if (key := _fingerprint(call)) not in written:
+        written[key] = KERNELS[type(op)](op, machine.at(op.site))
+    kernel = written[key]
     function = kernel.function.with_attr("tvmseg.multiplies", op.multiplies)
+    if op.site:
+        function = function.with_attr(SITE, call.attrs["site"])
     types = [relax.TensorType(list(map(int, b.ty.shape)), b.ty.dtype) for b in function.params]
     data = _view(graph, op.data, tuple(map(int, types[0].shape)))
     inputs = [data, *map(constant, kernel.constants)]
@@ -62,6 +74,14 @@ def _emit(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None
     call = relax.call_tir(symbol, inputs, [output, *scratch] if scratch else output)
     result = graph.builder.emit(call, kernel.name)
     return _view(graph, graph.builder.emit(result[0]) if scratch else result, op.out_shape)
+
+
+def _fingerprint(call: relax.Call) -> bytes:
+    forms = [(shape_of(each), dtype_of(each)) for each in call.args]
+    digest = sha256(f"{operator_name(call)} {forms} {sorted(call.attrs.items())}".encode())
+    for each in call.args[1:]:
+        digest.update(np.from_dlpack(each.value).data)
+    return digest.digest()
 
 
 def _view(graph: Graph, tensor: relax.Expr, shape: Shape) -> relax.Expr:

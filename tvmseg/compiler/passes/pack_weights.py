@@ -25,7 +25,7 @@ def pack_weights(machine: Machine) -> tvm.transform.Pass:
 
 def _pack(machine: Machine, graph: Graph, call: relax.Call) -> relax.Expr | None:
     if contract := Contract.match(call):
-        return graph.emit(tile_contract(contract, machine))
+        return graph.emit(tile_contract(contract, machine.at(contract.site)))
     if dense := Dense.match(call):
-        return graph.emit(pack_dense(dense, machine))
+        return graph.emit(pack_dense(dense, machine.at(dense.site)))
     return None

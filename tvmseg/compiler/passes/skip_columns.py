@@ -23,10 +23,14 @@ def skip_columns() -> tvm.transform.Pass:
     return rewrite_pass("SkipColumns", _mark)
 
 
+def may_skip(op: Contract) -> bool:
+    """Scores swing about zero, so only a positive threshold leaves columns empty."""
+    return op.inverse and op.threshold is not None and op.threshold > 0 and not op.full
+
+
 def _mark(graph: Graph, call: relax.Call) -> relax.Expr | None:
     op = Contract.match(call)
-    # Scores swing about zero, so only a positive threshold leaves columns empty.
-    if not op or not op.inverse or op.threshold is None or op.threshold <= 0 or op.full:
+    if not op or not may_skip(op):
         return None
     pays = len(op.matrix) <= MOST_FREQUENCIES and op.inner >= LEAST_COLUMNS
     return graph.emit(replace(op, skips=True)) if pays else None

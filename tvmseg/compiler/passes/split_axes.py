@@ -10,11 +10,13 @@ becomes dense layers instead (see `single_line.py`).
 
 from functools import partial
 from math import prod
+from typing import Final
 
 import numpy as np
 import tvm
 from tvm import relax
 
+from tvmseg.choices import Chooser, Workload
 from tvmseg.compiler.folding import band_multiplies
 from tvmseg.compiler.machine import Machine, round_up
 from tvmseg.compiler.ops import ZERO, Contract, Shape, Transform, Transpose, positions
@@ -22,16 +24,16 @@ from tvmseg.compiler.rewriting import Graph, rewrite_pass
 from tvmseg.compiler.single_line import forward_line, inverse_line
 
 
-def split_axes(machine: Machine) -> tvm.transform.Pass:
-    return rewrite_pass("SplitAxes", partial(_split, machine.lanes))
+def split_axes(machine: Machine, choose: Chooser) -> tvm.transform.Pass:
+    return rewrite_pass("SplitAxes", partial(_split, machine.lanes, choose))
 
 
-def _split(lanes: int, graph: Graph, call: relax.Call) -> relax.Expr | None:
+def _split(lanes: int, choose: Chooser, graph: Graph, call: relax.Call) -> relax.Expr | None:
     transform = Transform.match(call)
     if transform is None or (transform.is_dense and not transform.bands):
         return None
     data, shape = transform.data, list(transform.shape)
-    for axis in transform.axis_order()[:: -1 if transform.inverse else 1]:
+    for axis in _order(transform, choose)[:: -1 if transform.inverse else 1]:
         outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
         if inner > 1:
             data = _contract(graph, transform, axis, graph.unshaped(data), outer, inner)
@@ -42,6 +44,17 @@ def _split(lanes: int, graph: Graph, call: relax.Call) -> relax.Expr | None:
             data = _contract_last(graph, transform, axis, data, outer, round_up(outer, lanes))
         shape[axis] = transform.out_shape[axis]
     return graph.reshape(data, transform.out_shape)
+
+
+def _order(transform: Transform, choose: Chooser) -> list[int]:
+    axes = sorted(transform.axes)
+    if len(axes) == 1:
+        return axes
+    frequencies, cells = zip(*(_basis(transform, axis)[0].shape for axis in axes), strict=True)
+    kind: Final = "inverse axes" if transform.inverse else "forward axes"
+    order = choose(Workload(kind=kind, sizes=cells + frequencies)).order or ()
+    is_order = sorted(order) == [*range(len(axes))]
+    return [axes[number] for number in order] if is_order else transform.axis_order()
 
 
 def _contract_last(
