@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tvmseg.runtime.local import load as load
     from tvmseg.runtime.tvm_library import tvm_runtime as tvm_runtime
     from tvmseg.target import targets as targets
+    from tvmseg.tuning.tuner import tune as tune
 
 __all__, __getattr__ = lazy_names(
     __name__,
@@ -35,6 +36,7 @@ __all__, __getattr__ = lazy_names(
     selftest="reports.self_test",
     targets="target",
     train="model.training",
+    tune="tuning.tuner",
     tvm_runtime="runtime.tvm_library",
     verify="reports.verification",
 )

@@ -65,12 +65,21 @@ def move_files(names: Sequence[str], source: Path, destination: Path) -> None:
             (source / name).replace(destination / name)
 
 
-@contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """Yield a path to write to; it becomes `path` only if the block succeeds."""
+def check_file(path: Path) -> None:
+    """Refuse now what `whole_file` would refuse after the work."""
     if path.exists() and not path.is_file():
         kind = "a folder" if path.is_dir() else "a device or a pipe"
         raise TvmsegError(f"{path} is {kind}; give the name of a file")
+    for parent in path.parents:
+        check_folder(parent)
+    with staging_folder(Path(os.path.realpath(path))):
+        pass
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write to; it becomes `path` only if the block succeeds."""
+    check_file(path)
     path = Path(os.path.realpath(path))
     with staging_folder(path) as folder:
         yield folder / path.name

@@ -8,7 +8,8 @@ from typing import NoReturn
 
 import typer
 
-from tvmseg.cli.commands import app
+from tvmseg.cli import commands, tune  # noqa: F401  (Each adds its commands.)
+from tvmseg.cli.options import app
 from tvmseg.errors import TvmsegError, first_line
 
 USAGE_ERROR, INTERRUPTED = 2, 130

@@ -19,6 +19,7 @@ from tvmseg.cli.options import (
     ModelArgument,
     OptionalData,
     PrecisionOption,
+    Records,
     TargetOption,
     Threads,
     app,
@@ -57,6 +58,8 @@ def compile(
     mask: MaskOption = "bytes",
     batch: Batch = 1,
     threads: Threads = 1,
+    records: Records = None,
+    tuned: Annotated[bool, Option(help="Follow the tuning records.")] = True,
     json: Json = False,
 ) -> None:
     """Compile a model into a bundle for one processor."""
@@ -72,10 +75,11 @@ def compile(
         mask=mask,
         batch=batch,
         threads=threads,
+        records=records,
+        tuned=tuned,
     )
-    show.as_json({"bundle": bundle.folder, **dict(bundle.manifest)}) if json else show.bundle(
-        bundle
-    )
+    report = {"bundle": bundle.folder, **dict(bundle.manifest), "tuning": bundle.build_log.tuning}
+    show.as_json(report) if json else show.bundle(bundle)
 
 
 @app.command()

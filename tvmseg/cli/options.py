@@ -38,5 +38,8 @@ InputOption = Annotated[
     str, Option(help="float32, ros (0 to 100, and -1 for unknown) or uint8 (0 to 255).")
 ]
 MaskOption = Annotated[str, Option(help="bytes, or bits for eight cells to a byte.")]
+Records = Annotated[
+    Path | None, Option(help="The folder of tuning records.", show_default="in the cache")
+]
 Batch = Annotated[int, Option(help="How many inputs one call takes, up to 4096.")]
 Threads = Annotated[int, Option(help="How many threads one call may use, up to 64.")]

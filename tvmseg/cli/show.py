@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tvmseg.reports.segmentation import Segmentation
     from tvmseg.reports.self_test import SelfTest
     from tvmseg.reports.verification import Verification
+    from tvmseg.runtime.build_log import TuningLog
     from tvmseg.runtime.bundle import Bundle
     from tvmseg.runtime.manifest import Manifest
     from tvmseg.runtime.tvm_library import TvmRuntime
@@ -38,6 +39,8 @@ def training(report: TrainingReport, out: Path) -> None:
 
 def bundle(compiled: Bundle) -> None:
     print(f"Wrote {compiled.folder}: {_summary(compiled.manifest)}")
+    if log := compiled.build_log.tuning:
+        _records_used(log)
     print(f"Check it with: tvmseg verify {shlex.quote(str(compiled.folder))}")
 
 
@@ -138,6 +141,8 @@ def inspection(report: Inspection) -> None:
             for k in report.kernels
         ),
     )
+    if report.tuning:
+        _records_in_full(report.tuning)
     if report.manifest.batch > 1:
         print(f"The figures are for one of a call's {report.manifest.batch} samples.")
     if any("sparse" in kernel.name for kernel in report.kernels):
@@ -155,6 +160,40 @@ def targets(known: Sequence[Target]) -> None:
         text_columns=4,
     )
     print("`host` is the best of these that runs natively. A target file's path works too.")
+
+
+def _records_used(log: TuningLog) -> None:
+    """A line for each source, and for each reason to have none."""
+    groups: dict[str, list[str]] = {}
+    for use in log.uses:
+        start = {
+            "exact": f"Tuning record of {use.reason}",
+            "nearest": "Nearest tuning record",
+            "default": f"Default schedule, since {use.reason}",
+        }[use.source]
+        if use.kernel or use.site.choices.made:
+            groups.setdefault(start, []).append(use.kernel or str(use.site.workload))
+    for start, names in groups.items():
+        print(f"{start}: {'every kernel' if len(groups) == 1 else ', '.join(names)}.")
+
+
+def _records_in_full(log: TuningLog) -> None:
+    table(
+        ("kernel", "workload", "choices", "record", "which, or why none"),
+        (
+            (
+                use.kernel or "",
+                str(use.site.workload),
+                str(use.site.choices),
+                use.source.replace("default", "none"),
+                use.reason,
+            )
+            for use in log.uses
+        ),
+        text_columns=5,
+    )
+    for problem in log.unreadable:
+        print(f"Left out a tuning record: {problem}.")
 
 
 def _summary(manifest: Manifest) -> str:

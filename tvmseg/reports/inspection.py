@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tvmseg.errors import TvmsegError
-from tvmseg.runtime.build_log import KernelCost, PassResult
+from tvmseg.runtime.build_log import KernelCost, PassResult, TuningLog
 from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.manifest import Manifest
 
@@ -16,6 +16,7 @@ class Inspection:
     kernels: list[KernelCost]
     has_mask: bool
     findings: list[str]
+    tuning: TuningLog | None
 
     def ir(self, after: str | None = None) -> str:
         """The module as TVMScript after the pass of that name; by default, after the last."""
@@ -30,4 +31,6 @@ class Inspection:
 def inspect(bundle: str | Path | Bundle) -> Inspection:
     bundle = Bundle.open(bundle)
     log = bundle.build_log
-    return Inspection(bundle.manifest, log.passes, log.kernels, log.has_mask, log.findings)
+    return Inspection(
+        bundle.manifest, log.passes, log.kernels, log.has_mask, log.findings, log.tuning
+    )

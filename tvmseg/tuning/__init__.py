@@ -1,0 +1,1 @@
+"""The search for the fastest schedules. `tuner.py` reads top to bottom."""

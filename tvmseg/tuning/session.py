@@ -1,0 +1,144 @@
+"""Tunes one model until a deadline: search, then the final race, then its record."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+
+from tvm.support.popen_pool import PopenPoolExecutor
+
+from tvmseg.errors import TvmsegError
+from tvmseg.progress import note
+from tvmseg.records.matching import Advice
+from tvmseg.records.store import read_records, record_name, save_record
+from tvmseg.reports.inputs import Paths
+from tvmseg.tuning.builder import TrialBuilder, cores
+from tvmseg.tuning.display import Display
+from tvmseg.tuning.exam import Exam, two_exams
+from tvmseg.tuning.final_race import LEAST_HEATS, final_race
+from tvmseg.tuning.history import History
+from tvmseg.tuning.lab import Lab, Outcome, Running
+from tvmseg.tuning.report import TunedKernel, TunedModel
+from tvmseg.tuning.runner import TrialRunner, lanes_of
+from tvmseg.tuning.search import Search
+from tvmseg.tuning.subject import Subject
+
+MOST_CANDIDATES = 8
+BATCH_SECONDS = 6
+"""Larger batches waste less on the reference, and this is about what a kill then loses."""
+HEATS, RACE_SHARE = 16, 0.12
+"""What is set aside for the final race: so many heats, or this share of the time if it is less."""
+
+
+@dataclass
+class Session:
+    subject: Subject
+    data: Paths
+    records: Path
+    pool: PopenPoolExecutor
+    display: Display
+    progress: list[tuple[float, float]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        subject, machine = self.subject, self.subject.machine
+        self._start, self._lanes = monotonic(), lanes_of(subject.address)
+        self._name = record_name(
+            subject.model_key, machine.target, machine.precision, subject.is_timed
+        )
+        self._history = History(self.records, self._name)
+        shelf = read_records(self.records)
+        advice = Advice(shelf, machine.target, machine.precision, subject.model_key)
+        self._search = Search(self._history, subject.is_timed, advice)
+
+    def run(self, deadline: float) -> TunedModel:
+        subject, search, history = self.subject, self._search, self._history
+        if history.resumed:
+            note(f"Resuming {subject.name} from the {history.resumed:,} schedules tried before.")
+        exam, final_exam = two_exams(subject.default, self.data, subject.is_timed)
+        with self._lab(exam) as lab:
+            self._explore(lab, deadline)
+            rejected = dict(lab.runner.faults) | {"it crashes or hangs": search.crashes}
+        if not search.measured:
+            raise TvmsegError(
+                f"no trial could be measured ({search.last_failure}); check the target file, "
+                "and the device with `tvmseg verify`"
+            )
+        self.display.status = f"{subject.name}: verifying the winner, and racing it"
+        # Another run may have written one meanwhile.
+        last = next((r for r in read_records(self.records).records if r.name == self._name), None)
+        with self._lab(final_exam) as lab:
+            final = final_race(subject, lab, search.best, last, deadline)
+        record, sides = final.record, (final.before, final.after)
+        return TunedModel(
+            name=subject.name,
+            inputs=exam.description,
+            before=record.default_cost,
+            after=record.tuned_cost,
+            is_tuned=any(site.choices.made for site in record.sites),
+            verdict=final.verdict,
+            kernels=[
+                TunedKernel(site, *(side.kernels.get(site.workload) for side in sides))
+                for site in record.sites
+            ],
+            schedules=len(history) - history.resumed,
+            resumed=history.resumed,
+            rejected={reason: count for reason, count in rejected.items() if count},
+            progress=self.progress,
+            record=save_record(record, self.records),
+        )
+
+    def _explore(self, lab: Lab, deadline: float) -> None:
+        end = deadline - self._measure_default(lab, deadline)
+        # This machine is timed only while nothing is built; a board works meanwhile.
+        is_shared = self.subject.address.kind in ("local", "qemu")
+        running, size, seconds, batches = list[Running](), 1.0, 0.0, 0
+        while batches == 0 or monotonic() + seconds / 2 < end:
+            start = monotonic()
+            trials = [self._search.propose(round(size)) for _ in range(cores())]
+            running += map(lab.start, lab.build(trials))
+            self._learn(lab, lab.wait(running, 0 if is_shared else self._lanes, end))
+            seconds, batches = monotonic() - start, batches + 1
+            wanted = min(BATCH_SECONDS, (end - monotonic()) / 2)
+            size = min(max(size * wanted / seconds, 1), 2 * size, MOST_CANDIDATES)
+        # What is still running may take a little of the race's time, and the only trials all of it.
+        patience = monotonic() + BATCH_SECONDS if self._search.measured else float("inf")
+        self._learn(lab, lab.wait(running, 0, patience))
+
+    def _measure_default(self, lab: Lab, deadline: float) -> float:
+        """Returns the seconds that the ending is likely to take."""
+        while self._search.costs is None:
+            (built,) = lab.build([self._search.propose(0)])
+            start = monotonic()
+            self._learn(lab, lab.wait([lab.start(built)], 0))
+        heat = monotonic() - start
+        if not self.subject.is_timed:
+            return 1.3 * self.subject.check_seconds + 2 * heat
+        racing = min(HEATS * heat, RACE_SHARE * (deadline - self._start))
+        return 1.3 * self.subject.check_seconds + max(racing, LEAST_HEATS * heat)
+
+    def _learn(self, lab: Lab, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            lab.discard(outcome.built)
+            self._search.learn(outcome)
+        if costs := self._search.costs:
+            (default, best), unit = costs, self.subject.unit
+            self.progress.append((monotonic() - self._start, best / default))
+            digits = int(self.subject.is_timed)
+            self.display.status = (
+                f"{self.subject.name}: {len(self._history):,} schedules tried; the best takes about "
+                f"{best:,.{digits}f} {unit}, and the default {default:,.{digits}f}"
+            )
+
+    @contextmanager
+    def _lab(self, exam: Exam) -> Iterator[Lab]:
+        subject, inputs = self.subject, len(exam.calls)
+        builder = TrialBuilder(
+            self.pool, subject.default.folder, inputs, subject.is_timed, subject.scratch
+        )
+        runner = TrialRunner(exam, subject.device, subject.address, self._lanes)
+        try:
+            yield Lab(builder, runner, subject.machine.tvm_target(), self.display.show_absence)
+        finally:
+            runner.stopped.set()
+            self.display.show_absence(None)
