@@ -19,7 +19,7 @@ fi
 if ! cmp -s pyproject.toml .venv/aarch64/installed.toml; then
   .venv/bin/python -m pip install --quiet --upgrade --no-deps --no-compile --only-binary :all: \
     --platform manylinux_2_28_aarch64 --target .venv/aarch64 \
-    $(grep -o 'apache-tvm[a-z-]*==[^"]*' pyproject.toml)
+    $(grep -o 'apache-tvm[^" ]*==[^"]*' pyproject.toml | sed 's/\[.*\]//')
   cp pyproject.toml .venv/aarch64/installed.toml
 fi
 

@@ -5,6 +5,7 @@ from graphs import segmenter
 from hypothesis import HealthCheck, Phase, settings
 
 import tvmseg
+from tvmseg.cli import main
 from tvmseg.files import cache_folder
 
 # Some tests import ONNX Runtime themselves, which would turn its telemetry on.
@@ -37,3 +38,15 @@ def small_file(small, tmp_path_factory):
 def small_bundle(small_file):
     """Shared by many tests: copy it before changing it."""
     return tvmseg.compile(small_file, out=small_file.parent / "bundle")
+
+
+@pytest.fixture
+def command(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code or 0, *capfd.readouterr()
+
+    return run

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -49,7 +49,7 @@ class Choices(BaseModel):
     """How far ahead: in rows of a transform's input, or in cache lines of weights."""
 
     @property
-    def made(self) -> dict[str, object]:
+    def made(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
 
     def __str__(self) -> str:
@@ -85,14 +85,16 @@ class Workload(BaseModel):
 
     def __str__(self) -> str:
         sizes, half = self.sizes, len(self.sizes) // 2
+        sides: list[tuple[int, ...]]
         if self.kind == "dense":
             sides = [(sizes[0], length) for length in sizes[1:]]
         elif self.is_kernel:
             sides = [(sizes[0], length, sizes[3]) for length in sizes[1:3]]
         else:
-            sides = [sizes[:half], sizes[half:]]  # type: ignore[list-item]
+            sides = [sizes[:half], sizes[half:]]
         shapes = ["×".join(str(n) for n in side if n > 1) or "1" for side in sides]
-        return f"{self.kind} " + " to ".join(shapes[:: -1 if "inverse" in self.kind else 1])
+        name = "sparse" if "sparse" in self.traits else self.kind
+        return f"{name} " + " to ".join(shapes[:: -1 if "inverse" in self.kind else 1])
 
 
 class Site(BaseModel):

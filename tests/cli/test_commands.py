@@ -9,23 +9,10 @@ import onnx
 import pytest
 from graphs import segmenter
 
-from tvmseg.cli import main
 from tvmseg.reports import race
 from tvmseg.runtime.bundle import SOURCE, seal
 
 TOOLS = Path(__file__).parents[2] / "tools"
-
-
-@pytest.fixture
-def command(capfd, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ended:
-            main([str(argument) for argument in arguments])
-        return ended.value.code or 0, *capfd.readouterr()
-
-    return run
 
 
 def test_from_arrays_to_masks_with_text_and_json(command, monkeypatch):

@@ -62,7 +62,8 @@ def tune(
 ) -> None:
     """Find the fastest schedules for a processor. `compile` then uses them."""
     if model and (model.is_dir() or model.suffix.lower() in (".npy", ".npz")):
-        model, data = None, [model, *(data or ())]
+        data = [model, *(data or ())]
+        model = None
     try:
         report = tvmseg.tune(
             *(model, target, precision),

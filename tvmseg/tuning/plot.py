@@ -27,8 +27,8 @@ def draw_tuning(report: Tuning, path: Path) -> None:
     bars.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
 
     for each in models:
-        seconds, shares = zip((0, 1), *each.progress, strict=True)
-        curves.step(seconds, [100 * share for share in shares], where="post", label=each.name)
+        seconds, best = zip((0, 1), *each.progress, strict=True)
+        curves.step(seconds, [100 * share for share in best], where="post")
     curves.set(xlabel="seconds of search", ylabel="expected best, % of the default")
     for text in curves.legend(curves.lines, [m.name for m in models], frameon=False).get_texts():
         text.set_parse_math(False)

@@ -57,7 +57,7 @@ class Ranking:
         bred = (self._bred(ranked, random) for _ in range(ATTEMPTS if self.knobs else 0))
         for source in (options, bred):
             for choices in source:
-                if choices.made and choices not in self.shares and choices not in taken:
+                if choices not in self.shares and choices not in taken:
                     return choices
         return None
 

@@ -7,6 +7,7 @@ whole call. Each kernel is then judged by its own time, against the default's in
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
+from math import prod
 from random import Random
 
 from tvmseg.choices import DEFAULT, Choices, Chooser, Site, Workload
@@ -50,12 +51,10 @@ class Search:
         """Of a call by default, and as the best is expected to take."""
         if self._default is None:
             return None
-        share, reference = 1.0, self._references.get(frozenset(self._orders.items()))
-        for workload, choices in self.best.items():
-            own = self._ranking(workload).share(choices)
-            part = reference.kernels[workload] / reference.whole if workload.is_kernel else share  # type: ignore[union-attr]
-            share -= part * (1 - own)
-        return self._default.whole, self._default.whole * share
+        shares = {w: self._ranking(w).share(choices) for w, choices in self.best.items()}
+        saved = sum(part * (1 - shares.get(w, 1)) for w, part in self._kernels.items())
+        ordered = prod(shares[workload] for workload in self._orders)
+        return self._default.whole, self._default.whole * ordered * (1 - saved)
 
     def propose(self, size: int) -> list[Candidate]:
         """A trial: the reference, the best so far, and about `size` new candidates."""
@@ -167,9 +166,10 @@ class Search:
         return candidate
 
     def _untried(self, workload: Workload) -> Choices | None:
-        taken, choices = self._taken.setdefault(workload, set()), self._recorded(workload)
-        if not choices.made or choices in taken or choices in self.history.shares[workload]:
-            choices = self._ranking(workload).untried(taken, self._random)  # type: ignore[assignment]
+        taken = self._taken.setdefault(workload, {DEFAULT})
+        choices: Choices | None = self._recorded(workload)
+        if choices in taken or choices in self.history.shares[workload]:
+            choices = self._ranking(workload).untried(taken, self._random)
         if choices:
             taken.add(choices)
         return choices

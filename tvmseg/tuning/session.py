@@ -24,8 +24,8 @@ from tvmseg.tuning.runner import TrialRunner, lanes_of
 from tvmseg.tuning.search import Search
 from tvmseg.tuning.subject import Subject
 
-MOST_CANDIDATES = 8
-BATCH_SECONDS = 6
+FIRST_CANDIDATES, MOST_CANDIDATES = 2.0, 10
+BATCH_SECONDS = 8
 """Larger batches waste less on the reference, and this is about what a kill then loses."""
 HEATS, RACE_SHARE = 16, 0.12
 """What is set aside for the final race: so many heats, or this share of the time if it is less."""
@@ -92,15 +92,15 @@ class Session:
         end = deadline - self._measure_default(lab, deadline)
         # This machine is timed only while nothing is built; a board works meanwhile.
         is_shared = self.subject.address.kind in ("local", "qemu")
-        running, size, seconds, batches = list[Running](), 1.0, 0.0, 0
-        while batches == 0 or monotonic() + seconds / 2 < end:
+        running, size, seconds = list[Running](), FIRST_CANDIDATES, list[float]()
+        while not seconds or monotonic() + min(seconds) / 2 < end:
             start = monotonic()
             trials = [self._search.propose(round(size)) for _ in range(cores())]
             running += map(lab.start, lab.build(trials))
             self._learn(lab, lab.wait(running, 0 if is_shared else self._lanes, end))
-            seconds, batches = monotonic() - start, batches + 1
-            wanted = min(BATCH_SECONDS, (end - monotonic()) / 2)
-            size = min(max(size * wanted / seconds, 1), 2 * size, MOST_CANDIDATES)
+            seconds.append(monotonic() - start)
+            wanted = min(max(BATCH_SECONDS, 2 * min(seconds)), end - monotonic())
+            size = min(max(size * wanted / seconds[-1], 1), 2 * size, MOST_CANDIDATES)
         # What is still running may take a little of the race's time, and the only trials all of it.
         patience = monotonic() + BATCH_SECONDS if self._search.measured else float("inf")
         self._learn(lab, lab.wait(running, 0, patience))
@@ -126,8 +126,8 @@ class Session:
             self.progress.append((monotonic() - self._start, best / default))
             digits = int(self.subject.is_timed)
             self.display.status = (
-                f"{self.subject.name}: {len(self._history):,} schedules tried; the best takes about "
-                f"{best:,.{digits}f} {unit}, and the default {default:,.{digits}f}"
+                f"{self.subject.name}: {len(self._history):,} schedules tried; best about "
+                f"{best:,.{digits}f} {unit}, default {default:,.{digits}f}"
             )
 
     @contextmanager

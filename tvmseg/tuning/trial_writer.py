@@ -1,8 +1,7 @@
 """Compiles trials. It runs in the builder's processes, and keeps what they have in common."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 
 import tvm
@@ -46,11 +45,12 @@ def write_trial(
 ) -> None:
     """`default` is the model's untuned bundle."""
     manifest, machine, options = _settings(default)
-    functions, transforms = {}, []
+    functions: dict[tvm.ir.GlobalVar, tvm.ir.BaseFunc] = {}
+    transforms = []
     for number, candidate in enumerate(candidates):
         orders = frozenset((w, c) for w, c in candidate.items() if not w.is_kernel and c.made)
         graph, asked = _graph(default, orders)
-        graph = apply_choices(machine, lambda w, c=candidate: c.get(w, DEFAULT))(graph)
+        graph = apply_choices(machine, partial(_chosen, candidate))(graph)
         run = relax.utils.copy_with_new_vars(graph["run"])
         functions |= {s: f for s, f in graph.functions_items() if s.name_hint != "run"}
         name = entry_name(number)
@@ -61,7 +61,7 @@ def write_trial(
 
     def call(symbol: tvm.ir.GlobalVar) -> Call:
         site = site_of(module[symbol])
-        return Call(function=f"tvmseg_{symbol.name_hint}", workload=site and site.workload)
+        return Call(function=f"tvmseg_{symbol.name_hint}", workload=site.workload if site else None)
 
     trial = Trial(
         entrants=[
@@ -71,6 +71,10 @@ def write_trial(
     )
     (folder / CONTENTS).write_text(trial.model_dump_json())
     _link(trial, code, manifest, machine, inputs, is_timed, folder)
+
+
+def _chosen(candidate: Candidate, workload: Workload) -> Choices:
+    return candidate.get(workload, DEFAULT)
 
 
 @cache
@@ -96,7 +100,7 @@ def _graph(default: Path, orders: Orders) -> tuple[tvm.IRModule, list[Workload]]
     asked: dict[Workload, Choices] = {}
 
     def choose(workload: Workload) -> Choices:
-        return asked.setdefault(workload, dict(orders).get(workload, DEFAULT))
+        return asked.setdefault(workload, _chosen(dict(orders), workload))
 
     passes = tvm.transform.Sequential(graph_passes(machine, True, options, choose))
     return passes(_analysed(default)), [*asked]
@@ -133,15 +137,21 @@ def _link(
         TensorSpec("stacks", (count,), "int32"),
         TensorSpec("times", (rounds, count, inputs, trial.slots), "int64"),
     ]
-    workspace = code.workspace_bytes + source.bytes + result_bytes
     manifest = Manifest(
-        **{"target": real.target, "precision": real.precision, "threads": real.threads},
-        **{"inputs": [source], "outputs": outputs, "scores": None, "threshold": None, "c": None},
-        **{"prefix": DEFAULT_PREFIX, "weight_bytes": len(code.weights)},
-        workspace_bytes=workspace,
+        target=real.target,
+        precision=real.precision,
+        inputs=[source],
+        outputs=outputs,
+        scores=None,
+        threshold=None,
+        threads=real.threads,
+        c=None,
+        prefix=DEFAULT_PREFIX,
+        weight_bytes=len(code.weights),
+        workspace_bytes=code.workspace_bytes + source.bytes + result_bytes,
     )
     interface = Interface.of(source, outputs, None, 0)
-    link(replace(code, workspace_bytes=workspace), machine, manifest, interface, folder, ["trial"])
+    link(code, machine, manifest, interface, folder, ["trial"])
     for unused in (SOURCE, BUILD_LOG):
         (folder / unused).touch()
     seal(folder, manifest)

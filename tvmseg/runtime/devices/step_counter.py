@@ -9,7 +9,8 @@ from itertools import dropwhile, takewhile
 
 # QEMU logs each block of code when it translates it, with a rule for every instruction, and then
 # in one line whenever it enters it.
-LOGGING = {"QEMU_LOG": "op,exec,nochain"}
+# Only a log that is named is buffered.
+LOGGING = {"QEMU_LOG": "op,exec,nochain", "QEMU_LOG_FILENAME": "/dev/stderr"}
 TRANSLATION, INSTRUCTION, ENTRY = b"OP:", b" ----", b"Trace"
 Block = tuple[str, int]
 """Its function, and its steps. Code in shared libraries has the empty name."""
