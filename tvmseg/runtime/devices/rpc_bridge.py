@@ -6,6 +6,7 @@ import select
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -65,7 +66,7 @@ class RemoteBundle:
         return protocol.NUMBER.pack(len(times)) + times.astype(np.float32).tobytes()
 
 
-def _connect(address: Address) -> tvm.rpc.RPCSession:
+def connect(address: Address) -> tvm.rpc.RPCSession:
     assert address.port
     if address.kind == "rpc":
         try:
@@ -121,7 +122,9 @@ def _reason(error: Exception) -> str:
     return first_line(re.sub(r"^(\w+Error: )*(Check failed: .*? is false: )?", "", last), 500)
 
 
-def _serve(address: Address, bundle: Bundle, requests: BinaryIO, answers: BinaryIO) -> None:
+def _serve(address: Address, folder: str, answers: BinaryIO) -> None:
+    bundle, requests = Bundle.open(folder), sys.stdin.buffer
+
     def answer(data: bytes) -> None:
         answers.write(data)
         answers.flush()
@@ -131,7 +134,7 @@ def _serve(address: Address, bundle: Bundle, requests: BinaryIO, answers: Binary
         return np.frombuffer(requests.read(source.bytes), source.dtype).reshape(source.shape)
 
     answer(protocol.STARTED + b"\n")
-    session = _connect(address)
+    session = connect(address)
     answer(protocol.CONNECTED + b"\n")
     remote = RemoteBundle(session, bundle)
     answer(protocol.READY + b"\n")
@@ -152,13 +155,13 @@ def _exit_when_abandoned(answers: BinaryIO) -> None:
     os._exit(0)
 
 
-def main(address: str, folder: str) -> None:
+def main(serve: Callable[[Address, str, BinaryIO], None], address: str, folder: str) -> None:
     # Whatever TVM prints must stay out of the answers.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     threading.Thread(target=_exit_when_abandoned, args=(answers,), daemon=True).start()
     try:
-        _serve(parse_address(address), Bundle.open(folder), sys.stdin.buffer, answers)
+        serve(parse_address(address), folder, answers)
     except Exception as error:
         reason = _reason(error)
         # Our messages, and those of the bundle's code, name a way out. TVM's do not.
@@ -169,4 +172,4 @@ def main(address: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(_serve, *sys.argv[1:])

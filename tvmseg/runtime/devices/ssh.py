@@ -3,6 +3,7 @@
 import shlex
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from tvmseg.errors import TvmsegError
@@ -17,12 +18,15 @@ from tvmseg.runtime.static_program import link_program
 FLAGS = {"identity": "-i", "config": "-F"}
 MACHINES = {"armv7": ("armv7l", "armv8l", "aarch64")}
 """What `uname -m` prints where an architecture's code runs, if not its own name."""
+ELF_32_BIT = "\x01"
+"""The fifth byte of a 32-bit program."""
 
 # One line of POSIX shell, since the login shell may be of any kind. It runs only a whole program,
 # and removes it however the connection ends.
 SCRIPT = (
     f'fail() {{ echo "{COMPLAINT}$1" >&2; exit 1; }}; '
-    f"echo {CONNECTED.decode()} $(uname -m); read size || exit; "
+    f"echo {CONNECTED.decode()} $(uname -m)/$(head -c 5 /proc/self/exe | tail -c 1); "
+    "read size || exit; "
     'folder=$(mktemp -d) || fail "the board has no temporary folder; set TMPDIR there"; '
     "trap 'rm -rf \"$folder\"' EXIT; trap exit HUP PIPE TERM; "
     'file="$folder/harness"; head -c $size > "$file"; [ $(wc -c < "$file") -eq $size ] || '
@@ -35,22 +39,33 @@ SCRIPT = (
 
 class SshModel(BoardModel):
     def __init__(self, bundle: Bundle, address: Address) -> None:
-        command = _ssh(address)
-        way_out = "check that `ssh` logs in there without a question"
-        with working(f"Connecting to {address.name}"):
-            channel = Channel(command, address.name, address.patience, way_out)
-            machine = channel.expect(CONNECTED)
-        try:
+        def harness(machine: str, _is_32_bit: bool) -> bytes:
             _check_machine(machine, bundle, address)
             with tempfile.TemporaryDirectory() as folder:
-                program = link_program("harness", bundle, Path(folder)).read_bytes()
-            with working(f"Copying the bundle to {address.name}"):
-                channel.send(b"%d\n" % len(program), program)
-                channel.expect(READY, len(program))
-        except BaseException:
-            channel.close()
-            raise
-        super().__init__(bundle, address.name, channel)
+                return link_program("harness", bundle, Path(folder)).read_bytes()
+
+        super().__init__(bundle, address.name, start_program(address, harness))
+
+
+def start_program(address: Address, build: Callable[[str, bool], bytes]) -> Channel:
+    """Copy a program to the board, and wait until it is ready.
+
+    `build` makes it, from `uname -m` and whether the board's own programs are 32-bit.
+    """
+    command = _ssh(address)
+    way_out = "check that `ssh` logs in there without a question"
+    with working(f"Connecting to {address.name}"):
+        channel = Channel(command, address.name, address.patience, way_out)
+        machine, _, elf_class = channel.expect(CONNECTED).partition("/")
+    try:
+        program = build(machine, elf_class == ELF_32_BIT)
+        with working(f"Copying a program to {address.name}"):
+            channel.send(b"%d\n" % len(program), program)
+            channel.expect(READY, len(program))
+    except BaseException:
+        channel.close()
+        raise
+    return channel
 
 
 def _ssh(address: Address) -> list[str]:
