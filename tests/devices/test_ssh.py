@@ -1,81 +1,21 @@
 """Against a real sshd with keys of its own."""
 
-import getpass
-import os
 import signal
-import subprocess
 import threading
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from servers import LOOPBACK, free_port, is_listening, running, wait_until
+from servers import ssh_board, wait_until
 
 import tvmseg
 from tvmseg import TvmsegError
 from tvmseg.runtime.devices import open_model
 
-# A login as talkative as some boards' are. Programs in bin/ stand in for another kind of board.
-LOGIN = """#!/bin/sh
-echo "Welcome"; printf "no newline"; echo "a warning" >&2
-PATH="{folder}/bin:$PATH" TMPDIR="{folder}/tmp" exec sh -c "$SSH_ORIGINAL_COMMAND"
-"""
-# What the kernel of a real board does: once the file may be executed, it runs on that processor.
-EMULATING_CHMOD = """#!/bin/sh
-mv "$2" "$2.elf"
-printf '#!/bin/sh\\nexec {emulator} "$0.elf"\\n' > "$2"
-/bin/chmod +x "$2" "$2.elf"
-"""
-
-
-@dataclass
-class Board:
-    folder: Path
-    port: int
-    server: subprocess.Popen
-
-    @property
-    def device(self):
-        return f"ssh://{getpass.getuser()}@{LOOPBACK}:{self.port}?config={self.folder}/client"
-
-    def install(self, name, script):
-        (self.folder / name).write_text(script)
-        (self.folder / name).chmod(0o755)
-
-    def become(self, machine, emulator):
-        self.install("bin/uname", f"#!/bin/sh\necho {machine}\n")
-        self.install("bin/chmod", EMULATING_CHMOD.format(emulator=emulator))
-
-    def is_clean(self):
-        return not any((self.folder / "tmp").iterdir())
-
 
 @pytest.fixture
 def board(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("ssh"), free_port()
-    for name in ("bin", "tmp"):
-        (folder / name).mkdir()
-    for name in ("host", "user"):
-        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name])
-    (folder / "known").write_text(f"[{LOOPBACK}]:{port} {(folder / 'host.pub').read_text()}")
-    (folder / "client").write_text(
-        f"Host pi\n HostName {LOOPBACK}\n Port {port}\n"
-        f"Host *\n IdentityFile {folder}/user\n IdentitiesOnly yes\n IdentityAgent none\n"
-        f" UserKnownHostsFile {folder}/known\n"
-    )
-    (folder / "server").write_text(
-        f"ListenAddress {LOOPBACK}:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no\n"
-        f"AuthorizedKeysFile {folder}/user.pub\nAuthenticationMethods publickey\n"
-        f"ForceCommand {folder}/login\n"
-    )
-    if os.geteuid() == 0:
-        Path("/run/sshd").mkdir(exist_ok=True)  # As root, sshd insists on it.
-    with running("/usr/sbin/sshd", "-D", "-e", "-f", folder / "server") as server:
-        board = Board(folder, port, server)
-        board.install("login", LOGIN.format(folder=folder))
-        wait_until(lambda: is_listening(port))
+    with ssh_board(tmp_path_factory.mktemp("ssh")) as board:
         yield board
 
 
