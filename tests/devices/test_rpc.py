@@ -11,7 +11,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from servers import LOOPBACK, free_port, is_listening, running, wait_until
+from servers import (
+    LOOPBACK,
+    free_port,
+    is_listening,
+    running,
+    tvm_environment,
+    tvm_program,
+    wait_until,
+)
 from tvm import rpc
 
 import tvmseg
@@ -22,11 +30,6 @@ from tvmseg.toolchain import zig
 HERE = Path(__file__).parent
 AARCH64 = Path(sys.prefix, "aarch64")
 """scripts/test.sh puts TVM's AArch64 wheels there."""
-
-
-def tvm_program(name, port, *options):
-    ports = "--port", port, "--port-end", port + 1
-    return sys.executable, "-m", f"tvm.exec.{name}", "--host", LOOPBACK, *ports, *options
 
 
 def emulated_a53(folder):
@@ -51,9 +54,7 @@ def lab(tmp_path_factory):
         tvm_program("rpc_server", alone),
     ]
     commands[1] += emulated_a53(folder)
-    # The servers start faster for not importing PyTorch, which a board does not have either.
-    (folder / "torch.py").write_text("raise ImportError")
-    environment = os.environ | {"PYTHONPATH": str(folder), "TMPDIR": str(folder)}
+    environment = tvm_environment(folder)
     with ExitStack() as stack:
         stack.enter_context(running(*tvm_program("rpc_tracker", tracker), env=environment))
         wait_until(lambda: is_listening(tracker))
@@ -86,6 +87,11 @@ def test_a_tracker_lends_the_board_with_the_key(lab, small, small_bundle, arm_bu
     tracker, *_ = lab
     small.check(small_bundle, device=f"{tracker}/pc")
     assert tvmseg.verify(arm_bundle, device=f"{tracker}/a53").passed
+
+
+def test_a_probe_finds_a_servers_architecture(lab, tmp_path):
+    target = tvmseg.probe(f"{lab[0]}/a53", out=tmp_path / "board.toml").target
+    assert (target.triple, target.cpu_flags) == ("aarch64-linux-gnu", ("asimd",))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""From a device to its target file: probe.c reports, and Python draws the conclusions."""
