@@ -7,6 +7,7 @@ from tvmseg.progress import track
 from tvmseg.reports.roofline.work import Work
 from tvmseg.reports.workload import Workload
 from tvmseg.runtime.devices.emulated import EmulatedModel
+from tvmseg.target import Target
 
 COUNTED_INPUTS = 5
 
@@ -30,9 +31,13 @@ class Count:
     """These two are of the median input."""
 
 
+def step_unit(target: Target) -> str:
+    return "packets" if target.architecture == "hexagon" else "instructions"
+
+
 def count_steps(model: EmulatedModel, workload: Workload) -> Count:
     manifest = workload.bundle.manifest
-    unit = "packets" if manifest.target.architecture == "hexagon" else "instructions"
+    unit = step_unit(manifest.target)
     typical = workload.tensors[: -(-COUNTED_INPUTS // manifest.batch)]
     tensors = typical if workload.busy is None else [*typical, workload.busy]
     counts = [model.count_steps(tensor) for tensor in track(tensors, f"Counting {unit}")]
