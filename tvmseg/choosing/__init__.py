@@ -1,0 +1,1 @@
+"""`tvmseg.choose`: the most accurate model and precision that a device can afford."""
