@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 from tvmseg.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from tvmseg.choosing.choice import choose as choose
     from tvmseg.compilation import compile as compile
     from tvmseg.data import occupancy_grid as occupancy_grid
     from tvmseg.errors import TvmsegError as TvmsegError
     from tvmseg.model.training import train as train
+    from tvmseg.probing.probe import probe as probe
     from tvmseg.reports.benchmark import bench as bench
     from tvmseg.reports.evaluation import evaluate as evaluate
     from tvmseg.reports.inspection import inspect as inspect
@@ -27,11 +29,13 @@ __all__, __getattr__ = lazy_names(
     __name__,
     TvmsegError="errors",
     bench="reports.benchmark",
+    choose="choosing.choice",
     compile="compilation",
     evaluate="reports.evaluation",
     inspect="reports.inspection",
     load="runtime.local",
     occupancy_grid="data",
+    probe="probing.probe",
     run="reports.segmentation",
     selftest="reports.self_test",
     targets="target",

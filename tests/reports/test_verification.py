@@ -132,7 +132,7 @@ def test_code_that_cannot_be_executed_is_not_passed(small, tmp_path, monkeypatch
         tvmseg.verify(small.compile(tmp_path, tmp_path / "bare.toml"))
 
     (tmp_path / "odd.toml").write_text(text.replace('"v67"', '"v1"'))
-    with pytest.raises(TvmsegError, match="cannot run the bundle on qemu-hexagon"):
+    with pytest.raises(TvmsegError, match="cannot run code on qemu-hexagon"):
         tvmseg.verify(small.compile(tmp_path, tmp_path / "odd.toml"))
 
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -12,12 +12,12 @@ from tvm import tirx
 
 import tvmseg
 from tvmseg.choices import Choices, Site
-from tvmseg.records.matching import Advice
-from tvmseg.runtime.build_log import Use
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.ops import SITE, site_of
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
+from tvmseg.records.matching import Advice
+from tvmseg.runtime.build_log import Use
 from tvmseg.tuning.space import knobs_of
 
 DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", 1))

@@ -32,10 +32,9 @@ def broken(monkeypatch):
                 tirx.Evaluate(tirx.call_extern("int32", "abort" if choices == CRASHES else "pause"))
             )
         if choices == DIGS:
-            start = tirx.address_of(tirx.BufferLoad(code.allocate(9000, "uint8", "local"), [0]))
-            code.add(
-                tirx.Evaluate(tirx.call_extern("int32", "getcwd", start, tirx.const(9000, "int64")))
-            )
+            memory = code.allocate(9000, "uint8", "local")
+            ends = [tirx.address_of(tirx.BufferLoad(memory, [n])) for n in (0, 8960)]
+            code.add(tirx.Evaluate(tirx.call_extern("int32", "gettimeofday", *ends)))
         if choices != WRITES_NOTHING:
             finish(inputs, totals + (choices == MISCOUNTS), *rest)
 

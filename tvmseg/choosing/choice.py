@@ -20,6 +20,7 @@ from tvmseg.errors import TvmsegError
 from tvmseg.files import check_folder, staging_folder
 from tvmseg.model.limits import check_network
 from tvmseg.progress import note
+from tvmseg.records.store import read_records
 from tvmseg.target import load_target
 
 
@@ -60,6 +61,7 @@ def choose(
         raise TvmsegError(f"tie is {tie!r}; give a difference in average precision, from 0 to 1")
     out = Path("build", f"choice-{processor.name}") if out is None else Path(out)
     check_folder(out)
+    read_records(records)
 
     with staging_folder(out) as work:
         if files:

@@ -15,12 +15,12 @@ from tvmseg.choosing.report import Measurement
 from tvmseg.data import Samples
 from tvmseg.errors import TvmsegError
 from tvmseg.progress import working
+from tvmseg.records.store import Shelf
 from tvmseg.reports.benchmark import Benchmark, bench
 from tvmseg.reports.counting import step_unit
 from tvmseg.reports.evaluation import evaluate
 from tvmseg.runtime.bundle import Bundle
-from tvmseg.runtime.devices import open_model
-from tvmseg.runtime.devices.address import parse_address
+from tvmseg.runtime.devices import choose_device, open_model
 from tvmseg.runtime.interface import DEFAULT_PREFIX
 from tvmseg.target import Precision, Target
 
@@ -39,9 +39,7 @@ class Rig:
 
     @property
     def is_emulated(self) -> bool:
-        if self.device is None:
-            return bool(self.processor.missing_here)
-        return parse_address(self.device).kind == "qemu"
+        return choose_device(self.processor, self.device).kind == "qemu"
 
     @property
     def unit(self) -> str:
@@ -78,7 +76,7 @@ class Rig:
 
         with working("Reaching the device"):
             model, machine = parser.parse_model(PROBE), Machine.of(self.processor)
-            bundle = build_bundle(model, machine, folder, None, DEFAULT_PREFIX, PLAIN)
+            bundle = build_bundle(model, machine, folder, None, DEFAULT_PREFIX, PLAIN, Shelf())
             with open_model(bundle, self.device) as opened:
                 return opened.place
 
@@ -88,7 +86,7 @@ class Rig:
             input=self.options.input,
             mask=self.options.mask,
             threads=self.options.threads,
-            # SWITCH ON once `compile` takes it: records=self.records,
+            records=self.records,
         )
 
     def command(self, model: Sequence[str], precision: Precision) -> str:

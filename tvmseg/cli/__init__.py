@@ -4,13 +4,17 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 import typer
 
-from tvmseg.cli import commands, tune  # noqa: F401  (Each adds its commands.)
 from tvmseg.cli.options import app
 from tvmseg.errors import TvmsegError, first_line
+
+# Each adds its commands, and --help lists them in this order.
+for module in ("commands", "tune", "probe", "choose"):
+    import_module(f"{__name__}.{module}")
 
 USAGE_ERROR, INTERRUPTED = 2, 130
 

@@ -83,7 +83,7 @@ def bench(
     """Without `plain_peers`, the peers race on the hand-pruned graph alone."""
     bundle = Bundle.open(bundle)
     manifest = bundle.manifest
-    if peers and choose_device(bundle, device).kind != "local":
+    if peers and choose_device(manifest.target, device).kind != "local":
         raise TvmsegError(
             f"peers run on this machine and this {manifest.target.name} code would not; "
             "leave --peers out, or compile with --target host and give no device"

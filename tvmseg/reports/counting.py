@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from statistics import median_high
+from typing import Literal
 
 from tvmseg.progress import track
 from tvmseg.reports.roofline.work import Work
@@ -31,7 +32,7 @@ class Count:
     """These two are of the median input."""
 
 
-def step_unit(target: Target) -> str:
+def step_unit(target: Target) -> Literal["packets", "instructions"]:
     return "packets" if target.architecture == "hexagon" else "instructions"
 
 

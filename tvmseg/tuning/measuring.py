@@ -35,7 +35,7 @@ class Measurement:
 def measure(folder: str, exam: Exam, device: str | None) -> Measurement:
     bundle, trial, tensor = Bundle.open(folder), Trial.read(folder), exam.tensor
     costs = None
-    if choose_device(bundle, device).kind == "local":
+    if choose_device(bundle.manifest.target, device).kind == "local":
         results, stacks, times = call_isolated(bundle, tensor)
     else:
         try:

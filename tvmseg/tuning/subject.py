@@ -45,7 +45,7 @@ class Subject:
 
     @property
     def address(self) -> Address:
-        return choose_device(self.default, self.device)
+        return choose_device(self.machine.target, self.device)
 
     @property
     def is_timed(self) -> bool:

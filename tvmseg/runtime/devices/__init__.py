@@ -7,19 +7,20 @@ from tvmseg.runtime.devices.rpc import RpcModel
 from tvmseg.runtime.devices.ssh import SshModel
 from tvmseg.runtime.local import LocalModel
 from tvmseg.runtime.model import Model
+from tvmseg.target import Target
 
 ELSEWHERE = {"qemu": EmulatedModel, "ssh": SshModel, "rpc": RpcModel, "tracker": RpcModel}
 
 
-def choose_device(bundle: Bundle, device: str | None) -> Address:
+def choose_device(target: Target, device: str | None) -> Address:
     """By default this processor if it can run the code, and otherwise the target's emulator."""
     if device is None:
-        device = "qemu" if bundle.manifest.target.missing_here else "local"
+        device = "qemu" if target.missing_here else "local"
     return parse_address(device)
 
 
 def open_model(bundle: Bundle, device: str | None = None) -> Model:
-    address = choose_device(bundle, device)
+    address = choose_device(bundle.manifest.target, device)
     if address.kind == "local":
         return LocalModel(bundle)
     model: Model = ELSEWHERE[address.kind](bundle, address)

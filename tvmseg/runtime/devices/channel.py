@@ -114,9 +114,7 @@ class Channel:
 
     def _fail(self, reason: str, more: str = "") -> NoReturn:
         self.close()
-        raise TvmsegError(
-            f"cannot run the bundle on {self._place} ({reason}); {self._way_out}{more}"
-        )
+        raise TvmsegError(f"cannot run code on {self._place} ({reason}); {self._way_out}{more}")
 
 
 def _end(process: "subprocess.Popen[bytes]", errors: IO[bytes]) -> None:
