@@ -30,7 +30,7 @@ def configuration(text: str) -> tuple[int, int]:
 
 
 def measure(c: int, layers: int, precision: str, options: Namespace, out: Path) -> list[object]:
-    calling = {"batch": options.batch, "threads": options.threads}
+    calling = {"batch": options.batch, "threads": options.threads, "tuned": False}
     bundle = tvmseg.compile(None, options.target, precision, out, c=c, layers=layers, **calling)
     report = tvmseg.bench(bundle, peers=True, plain_peers=False, roofline=False)
     assert report.timing and report.slowest

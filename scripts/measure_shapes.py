@@ -25,7 +25,7 @@ SHAPES = (
 )
 COMPILE = """
 import sys, tvmseg
-tvmseg.compile(sys.argv[1], out=sys.argv[2])
+tvmseg.compile(sys.argv[1], out=sys.argv[2], tuned=False)
 print(open("/proc/self/status").read())
 """
 

@@ -46,7 +46,7 @@ def network_in(model: onnx.ModelProto, threshold: float) -> Network:
 
 def main(folder: Path) -> None:
     source = builtin_model(C, 2)
-    own = tvmseg.compile(source, out=folder / "own")
+    own = tvmseg.compile(source, out=folder / "own", tuned=False)
     assert own.manifest.threshold
     network = network_in(onnx.load(source), own.manifest.threshold)
     inputs = [sample.tensor[None] for sample in typical_inputs((), SHAPE, INPUTS).samples]
@@ -64,7 +64,7 @@ def main(folder: Path) -> None:
         except Exception:  # The exporter's or ONNX Runtime's, of any kind.
             print(f"{spelling}: does not export, or ONNX Runtime refuses it")
             continue
-        segment = tvmseg.load(tvmseg.compile(path, out=folder / "other"))
+        segment = tvmseg.load(tvmseg.compile(path, out=folder / "other", tuned=False))
         ours, other = against_ours(segment)
         print(f"{spelling}: {other / ours - 1:+.1%}", flush=True)
 

@@ -67,24 +67,40 @@ def tvm_environment(folder):
     return os.environ | {"PYTHONPATH": str(folder), "TMPDIR": str(folder)}
 
 
+@dataclass
+class Server:
+    folder: Path
+    process: subprocess.Popen
+
+    @property
+    def modules_loaded(self):
+        return (self.folder / "log").read_text().count("load_module")
+
+    def kill(self):
+        os.killpg(self.process.pid, signal.SIGKILL)
+
+
 @contextmanager
 def tracker_with(folder, *keys):
-    """Yield the address of a tracker that has a server for each key. Keys may repeat."""
-    environment, port = tvm_environment(folder), free_port()
+    """Yield a tracker's address, and its servers: one for each key. Keys may repeat."""
+    port, servers = free_port(), []
 
     def free_servers():
         queues = rpc.connect_tracker(LOOPBACK, port).summary()["queue_info"]
         return sum(queue["free"] for queue in queues.values())
 
     with ExitStack() as stack:
-        stack.enter_context(running(*tvm_program("rpc_tracker", port), env=environment))
+        stack.enter_context(running(*tvm_program("rpc_tracker", port), env=tvm_environment(folder)))
         wait_until(lambda: is_listening(port))
-        for key in keys:
+        for number, key in enumerate(keys):
+            (own := folder / f"server{number}").mkdir()
             options = "--tracker", f"{LOOPBACK}:{port}", "--key", key
             command = tvm_program("rpc_server", free_port(), *options)
-            stack.enter_context(running(*command, env=environment))
+            log = stack.enter_context((own / "log").open("w"))
+            process = stack.enter_context(running(*command, env=tvm_environment(own), stderr=log))
+            servers.append(Server(own, process))
         wait_until(lambda: free_servers() == len(keys))
-        yield f"tracker://{LOOPBACK}:{port}"
+        yield f"tracker://{LOOPBACK}:{port}", servers
 
 
 @dataclass

@@ -39,11 +39,14 @@ def board(tmp_path_factory):
         yield board
 
 
-def test_a_core_that_is_not_built_in_is_probed_compiled_for_and_verified(small_file, out):
+def test_a_core_that_is_not_built_in_is_probed_tuned_and_verified(small_file, out):
     """The steps of docs/hardware.md."""
     assert "neoverse-n1" not in {target.cpu for target in tvmseg.targets()}
     tvmseg.probe("qemu:neoverse-n1", out=out)
-    bundle = tvmseg.compile(small_file, out, "int8", out.parent / "bundle")
+    records, plot = out.parent / "records", out.parent / "plot.png"
+    tvmseg.tune(small_file, out, "int8", minutes=0.01, device="qemu", records=records, plot=plot)
+    bundle = tvmseg.compile(small_file, out, "int8", out.parent / "bundle", records=records)
+    assert {use.source for use in bundle.build_log.tuning.uses} == {"exact"}
     assert tvmseg.verify(bundle, device="qemu").passed
     target = bundle.manifest.target
     assert target.cpu == target.emulator.cpu == "neoverse-n1"
@@ -137,5 +140,5 @@ def test_an_rpc_server_finds_what_a_local_probe_does(here, out):
 
 
 def test_a_tracker_lends_a_board_to_the_probe(here, out):
-    with tracker_with(out.parent, "pc") as tracker:
+    with tracker_with(out.parent, "pc") as (tracker, _):
         assert tvmseg.probe(f"{tracker}/pc", out=out).target == here

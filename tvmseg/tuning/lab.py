@@ -13,6 +13,7 @@ from tvm.target import Target
 
 from tvmseg.choices import Workload
 from tvmseg.errors import TvmsegError
+from tvmseg.interrupts import deferred_interrupts
 from tvmseg.tuning.builder import TrialBuilder
 from tvmseg.tuning.history import FAILED
 from tvmseg.tuning.runner import TrialRunner
@@ -67,11 +68,13 @@ class Lab:
     on_wait: Callable[[str | None], None]
     """Is told why the device is absent, or None."""
 
+    @deferred_interrupts()
     def build(self, trials: Sequence[list[Candidate]]) -> list[Built]:
         inputs = [BuilderInput(trial_module(candidates), self.target) for candidates in trials]
         pairs = zip(trials, self.builder.build(inputs), strict=True)
         return [Built(each, str(r.artifact_path), r.error_msg) for each, r in pairs]
 
+    @deferred_interrupts()
     def start(self, built: Built) -> Running:
         if built.error:
             return Running(built, None)
@@ -81,9 +84,10 @@ class Lab:
         """Take from `running` what has ended, until `most` are left or the time is up."""
         outcomes = []
         while True:
-            for each in [each for each in running if not each.future or each.future.done()]:
-                running.remove(each)
-                outcomes.append(self._outcome(each))
+            with deferred_interrupts():
+                for each in [each for each in running if not each.future or each.future.done()]:
+                    running.remove(each)
+                    outcomes.append(self._outcome(each))
             if len(running) <= most or monotonic() > deadline:
                 return outcomes
             self.on_wait(self.runner.absence)
