@@ -15,6 +15,7 @@ from servers import running, ssh_board, tracker_with, wait_until
 
 import tvmseg
 from tvmseg.records.store import read_records
+from tvmseg.tuning import session
 from tvmseg.tuning.history import FAILED, History
 
 TOOL = Path(__file__).parents[2] / "tools/autotune.py"
@@ -107,8 +108,9 @@ def test_runs_that_share_a_folder_or_are_stopped_lose_nothing(small_file, tmp_pa
     assert result.resumed == len(kept) > 0
 
 
-def test_tuning_makes_up_for_a_wrong_target_file(command, tmp_path):
+def test_tuning_makes_up_for_a_wrong_target_file(command, tmp_path, monkeypatch):
     """Under an emulator, and with only the first trials, so that a busy machine changes nothing."""
+    monkeypatch.setattr(session, "FIRST_CANDIDATES", session.MOST_CANDIDATES)
     wrong, model = tmp_path / "wrong.toml", segmenter((64, 96), 64)
     text = (TARGETS / "cortex-a76.toml").read_text()
     wrong.write_text(text.replace("vector_registers = 32", "vector_registers = 8"))

@@ -29,6 +29,8 @@ BATCH_SECONDS = 8
 """Larger batches waste less on the reference, and this is about what a kill then loses."""
 HEATS, RACE_SHARE = 16, 0.12
 """What is set aside for the final race: so many heats, or this share of the time if it is less."""
+BUILD_SHARE = 0.3
+"""What building that race takes, of the time for compiling and verifying a bundle."""
 
 
 @dataclass
@@ -89,33 +91,41 @@ class Session:
         )
 
     def _explore(self, lab: Lab, deadline: float) -> None:
-        end = deadline - self._measure_default(lab, deadline)
+        heat = self._measure_default(lab)
+
+        def end() -> float:
+            return deadline - self._ending_seconds(heat, deadline)
+
         # This machine is timed only while nothing is built; a board works meanwhile.
         is_shared = self.subject.address.kind in ("local", "qemu")
         running, size, seconds = list[Running](), FIRST_CANDIDATES, list[float]()
-        while not seconds or monotonic() + min(seconds) / 2 < end:
+        while not seconds or monotonic() + min(seconds) / 2 < end():
             start = monotonic()
             trials = [self._search.propose(round(size)) for _ in range(cores())]
             running += map(lab.start, lab.build(trials))
-            self._learn(lab, lab.wait(running, 0 if is_shared else self._lanes, end))
+            self._learn(lab, lab.wait(running, 0 if is_shared else self._lanes, end()))
             seconds.append(monotonic() - start)
-            wanted = min(max(BATCH_SECONDS, 2 * min(seconds)), end - monotonic())
+            wanted = min(max(BATCH_SECONDS, 2 * min(seconds)), end() - monotonic())
             size = min(max(size * wanted / seconds[-1], 1), 2 * size, MOST_CANDIDATES)
         # What is still running may take a little of the race's time, and the only trials all of it.
         patience = monotonic() + BATCH_SECONDS if self._search.measured else float("inf")
         self._learn(lab, lab.wait(running, 0, patience))
 
-    def _measure_default(self, lab: Lab, deadline: float) -> float:
-        """Returns the seconds that the ending is likely to take."""
+    def _measure_default(self, lab: Lab) -> float:
+        """Returns the seconds that a heat of the final race is likely to take."""
         while self._search.costs is None:
             (built,) = lab.build([self._search.propose(0)])
             start = monotonic()
             self._learn(lab, lab.wait([lab.start(built)], 0))
-        heat = monotonic() - start
-        if not self.subject.is_timed:
-            return 1.3 * self.subject.check_seconds + 2 * heat
-        racing = min(HEATS * heat, RACE_SHARE * (deadline - self._start))
-        return 1.3 * self.subject.check_seconds + max(racing, LEAST_HEATS * heat)
+        return monotonic() - start
+
+    def _ending_seconds(self, heat: float, deadline: float) -> float:
+        """For building the final race and running it, and for verifying a winner."""
+        heats = LEAST_HEATS if self.subject.is_timed else 1
+        if not self._search.best:
+            return BUILD_SHARE * self.subject.check_seconds + heats * heat
+        racing = min(HEATS * heat, RACE_SHARE * (deadline - self._start)) * self.subject.is_timed
+        return (1 + BUILD_SHARE) * self.subject.check_seconds + max(racing, (heats + 1) * heat)
 
     def _learn(self, lab: Lab, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:

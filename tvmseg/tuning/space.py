@@ -1,6 +1,6 @@
 """The choices that are worth trying for each kind of workload."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from math import prod
 
@@ -64,7 +64,8 @@ def _of_layer(workload: Workload) -> list[Knob]:
         Knob("prefetch", (2, 4, 8, 16, 32, 64), needs_clock=True),
     ]
     if "sparse" in workload.traits:
-        knobs += [SKIPS, Knob("streams", (1, 2, 4, 8, 16))]
+        # Skipping saves reading weights, and costs instructions.
+        knobs += [replace(SKIPS, needs_clock=True), Knob("streams", (1, 2, 4, 8, 16))]
     return knobs + [TILE_ROWS] * (workload.sizes[0] > 1)
 
 

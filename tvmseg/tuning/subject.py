@@ -14,7 +14,7 @@ from tvmseg.records.store import Record, Shelf, Unit
 from tvmseg.reports.counting import step_unit
 from tvmseg.reports.verification import Verification, verify
 from tvmseg.runtime.bundle import Bundle
-from tvmseg.runtime.devices import choose_device
+from tvmseg.runtime.devices import choose_device, open_model
 from tvmseg.runtime.devices.address import Address
 from tvmseg.runtime.interface import DEFAULT_PREFIX
 
@@ -39,8 +39,12 @@ class Subject:
                 "compile it as it is"
             )
         self.model_key = log.model_key
+        compiling = monotonic() - start
+        # The first program for an architecture waits a minute for its C library, but only once.
+        with open_model(self.default, self.device):
+            start = monotonic()
         self._verified = verify(self.default, device=self.device)
-        self.check_seconds = monotonic() - start
+        self.check_seconds = compiling + monotonic() - start
         """What `passes` is likely to take."""
 
     @property
