@@ -13,6 +13,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.choices import Site
+from tvmseg.compiler.axis_order import Axis, cheapest_order, multiplies_in
 from tvmseg.compiler.folding import band_multiplies
 
 Shape = tuple[int, ...]
@@ -182,23 +183,19 @@ class Transform(Op):
             values = np.moveaxis(np.tensordot(matrix, values, axes=(1, axis)), 0, axis)
         return values
 
-    def axis_order(self) -> list[int]:
-        """The axes from cells to frequencies: what shrinks most first, the contiguous one last."""
-        cells, frequencies = (self.shape, self.out_shape)[:: -1 if self.inverse else 1]
-        last = len(self.shape) - 1
-        return sorted(self.axes, key=lambda axis: (axis == last, frequencies[axis] / cells[axis]))
+    @property
+    def axis_costs(self) -> list[Axis]:
+        costs = []
+        for number, matrix in self.axes.items():
+            frequencies, cells = matrix.shape[:: -1 if self.inverse else 1]
+            per_line = band_multiplies(self.bands[number], cells) if self.bands else matrix.size
+            costs.append(Axis(number, cells, frequencies, per_line, number == len(self.shape) - 1))
+        return costs
 
     @property
     def multiplies(self) -> int:
-        shape, total = list(self.shape), 0
-        for axis in self.axis_order()[:: -1 if self.inverse else 1]:
-            matrix = self.axes[axis]
-            per_line = matrix.size
-            if self.bands:
-                per_line = band_multiplies(self.bands[axis], matrix.shape[0 if self.inverse else 1])
-            total += prod(shape) // shape[axis] * per_line
-            shape[axis] = len(matrix)
-        return total
+        cells = prod(self.out_shape if self.inverse else self.shape)
+        return sum(multiplies_in(cheapest_order(self.axis_costs), cells))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -77,6 +77,8 @@ class Backend(ABC):
     """How many cells of a mask are best packed into bytes and stored at once."""
     widest_strip: ClassVar[int]
     """Wide strips of a transform are read fastest, and narrow ones take the fewest instructions."""
+    widest_short_strip: ClassVar[int] = 128
+    """Of a forward transform with so few rows that the processor prefetches them all."""
     gathers_flags: ClassVar[bool] = False
     """Whether one instruction turns a vector of comparisons into bits."""
     needed_features: ClassVar[tuple[str, ...]] = ()

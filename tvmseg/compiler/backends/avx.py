@@ -34,6 +34,7 @@ class Avx(Backend):
     architectures = ("x86_64",)
     multiplies_in_flight = 8
     widest_strip = 512
+    widest_short_strip = 64
     gathers_flags = True
     mask_run = 16
 

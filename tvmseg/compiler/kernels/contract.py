@@ -31,10 +31,13 @@ def tile_contract(op: Contract, machine: Machine) -> Contract:
     room = (chosen.cache_kib or backend.band_kib(machine.target.l1_kib)) * 1024 // size
     depth = min(cells, LEAST_BLOCK_CELLS * (1 if op.inverse else size))
     affordable = min(room // depth, MOST_PART_BYTES // size // frequencies)
-    widest = max(lanes, min(op.inner, chosen.strip or min(backend.widest_strip, affordable)))
+    is_short = not op.inverse and cells < LEAST_BLOCK_CELLS * size
+    usual = min(backend.widest_short_strip if is_short else backend.widest_strip, affordable)
+    widest = max(lanes, min(op.inner, chosen.strip or usual))
     steps = pieces(cells, 1 << op.levels)
     block = pieces(steps, pieces(steps, chosen.block or max(1, room // widest >> op.levels)))
-    block = round_up(block, UNROLLED) if block > UNROLLED else block
+    if block > UNROLLED and not op.inverse:  # It is the depth of the sums, which are unrolled.
+        block = round_up(block, UNROLLED)
 
     # Whether floats suit 16 bits is found for each strip, and must not depend on the threads.
     if not _tries_16_bits(op):

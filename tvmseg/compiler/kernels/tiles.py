@@ -57,6 +57,12 @@ class Tile:
         is_short = self.rows * depth <= MOST_FACTORS or not self.holds_operands
         return is_short and needed <= machine.registers
 
+    def unrolled(self, machine: Machine) -> int:
+        """How many steps in depth one round of its loop takes."""
+        if self.rows > machine.registers // 2 and not machine.backend.multiplies_by_lane:
+            return 1  # The next step's factors would find no registers.
+        return min(UNROLLED, MOST_FACTORS // self.rows)
+
     def cost(self, depth: int, machine: Machine) -> float:
         """Issue slots for one step in depth, which is bound by multiplies, loads or latency."""
         multiplies, loads = self.rows * self.vectors, self.rows + self.vectors
@@ -147,7 +153,7 @@ def _multiply_tile(do: Floats, product: Product, tile: Tile, top: Index, left: I
         add_steps(0, product.depth)
     else:
         # Two rounds at least, or LLVM would hoist the loads out of the tile and spill them.
-        most = code.machine.choices.unroll or min(UNROLLED, MOST_FACTORS // tile.rows)
+        most = code.machine.choices.unroll or tile.unrolled(code.machine)
         count = dividing(product.depth, min(most, product.depth // 2))
         variables = {cell: code.variable(totals.get(cell, do.zero)) for cell in cells}
         totals.update(variables)

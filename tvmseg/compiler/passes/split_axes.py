@@ -3,8 +3,8 @@
     Transform(x[256, 256])  ->  Select(Contract(Transpose(Contract(x))))
 
 A contraction keeps its vectors along the axes behind its own, so the contiguous axis has to be
-transposed first. That happens on the frequency side, where the tensor is smallest, and the mask
-absorbs the way back. The inverse takes the same steps in reverse. A single line
+transposed first. So it usually comes last, where the tensor is smallest, and the mask absorbs the
+way back (see `axis_order.py`). The inverse takes the same steps in reverse. A single line
 becomes dense layers instead (see `single_line.py`).
 """
 
@@ -17,6 +17,7 @@ import tvm
 from tvm import relax
 
 from tvmseg.choices import Chooser, Workload
+from tvmseg.compiler.axis_order import cheapest_order
 from tvmseg.compiler.folding import band_multiplies
 from tvmseg.compiler.machine import Machine, round_up
 from tvmseg.compiler.ops import ZERO, Contract, Shape, Transform, Transpose, positions
@@ -25,15 +26,15 @@ from tvmseg.compiler.single_line import forward_line, inverse_line
 
 
 def split_axes(machine: Machine, choose: Chooser) -> tvm.transform.Pass:
-    return rewrite_pass("SplitAxes", partial(_split, machine.lanes, choose))
+    return rewrite_pass("SplitAxes", partial(_split, machine, choose))
 
 
-def _split(lanes: int, choose: Chooser, graph: Graph, call: relax.Call) -> relax.Expr | None:
+def _split(machine: Machine, choose: Chooser, graph: Graph, call: relax.Call) -> relax.Expr | None:
     transform = Transform.match(call)
     if transform is None or (transform.is_dense and not transform.bands):
         return None
     data, shape = transform.data, list(transform.shape)
-    for axis in _order(transform, choose)[:: -1 if transform.inverse else 1]:
+    for axis in _order(transform, machine, choose)[:: -1 if transform.inverse else 1]:
         outer, inner = prod(shape[:axis]), prod(shape[axis + 1 :])
         if inner > 1:
             data = _contract(graph, transform, axis, graph.unshaped(data), outer, inner)
@@ -41,20 +42,24 @@ def _split(lanes: int, choose: Chooser, graph: Graph, call: relax.Call) -> relax
             as_layers = inverse_line if transform.inverse else forward_line
             data = as_layers(graph, graph.reshape(data, (1, shape[axis])), *_basis(transform, axis))
         else:
-            data = _contract_last(graph, transform, axis, data, outer, round_up(outer, lanes))
+            data = _contract_last(
+                graph, transform, axis, data, outer, round_up(outer, machine.lanes)
+            )
         shape[axis] = transform.out_shape[axis]
     return graph.reshape(data, transform.out_shape)
 
 
-def _order(transform: Transform, choose: Chooser) -> list[int]:
+def _order(transform: Transform, machine: Machine, choose: Chooser) -> list[int]:
     axes = sorted(transform.axes)
     if len(axes) == 1:
         return axes
     frequencies, cells = zip(*(_basis(transform, axis)[0].shape for axis in axes), strict=True)
     kind: Final = "inverse axes" if transform.inverse else "forward axes"
     order = choose(Workload(kind=kind, sizes=cells + frequencies)).order or ()
-    is_order = sorted(order) == [*range(len(axes))]
-    return [axes[number] for number in order] if is_order else transform.axis_order()
+    if sorted(order) == [*range(len(axes))]:
+        return [axes[number] for number in order]
+    cheapest = cheapest_order(transform.axis_costs, machine.lanes, machine.float_lanes)
+    return [axis.number for axis in cheapest]
 
 
 def _contract_last(

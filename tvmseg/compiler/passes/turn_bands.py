@@ -24,7 +24,8 @@ def _turn(graph: Graph, call: relax.Call) -> relax.Expr | None:
     op = Contract.match(call)
     if op is None or op.levels < 2:
         return None
-    multiplies = factorise(op.matrix, op.levels, True, op.inverse).multiplies
-    if multiplies >= op.line_multiplies:
+    turned = factorise(op.matrix, op.levels, True, op.inverse)
+    # The turns themselves are in registers, and cost no more than the longer sums that they save.
+    if turned.multiplies - turned.network.multiplies >= op.line_multiplies:
         return None
-    return graph.emit(replace(op, turns=True, line_multiplies=multiplies))
+    return graph.emit(replace(op, turns=True, line_multiplies=turned.multiplies))
