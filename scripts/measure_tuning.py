@@ -49,7 +49,7 @@ def model_of(case: str, folder: Path, seed: int = 0) -> Path:
 
 
 def output_of(script: str, *arguments: object) -> Any:
-    command = [sys.executable, ROOT / script, *map(str, arguments)]
+    command = [sys.executable, *map(str, (ROOT / script, *arguments))]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)

@@ -18,6 +18,7 @@ from tvmseg.compiler.pipeline import tvm_target
 from tvmseg.records.matching import Advice
 from tvmseg.records.store import ENDING, read_records
 from tvmseg.target import load_target
+from tvmseg.tuning.history import History
 
 UNROLLED = Choices(unroll=2)
 STORED = Path(__file__).with_name("format-1")
@@ -172,7 +173,7 @@ def test_the_relax_pipeline_follows_records_too(small, records):
 
 
 def test_a_record_of_format_1_applies(small, tmp_path):
-    """The folder is as `tvmseg tune` left it. Never write it again: later releases must read it."""
+    """`tvmseg tune` wrote the folder. Never write it again: later releases must read it."""
     records = shutil.copytree(STORED, tmp_path / "records")
     (record,) = read_records(records).records
     bundle = small.compile(tmp_path, record.target, records=records)
@@ -181,3 +182,12 @@ def test_a_record_of_format_1_applies(small, tmp_path):
     for use in kernel_uses(bundle):
         assert (use.source, use.site.choices) == ("exact", chosen[use.site.workload])
     small.check(bundle)
+
+
+def test_the_trials_of_format_1_are_resumed(tmp_path):
+    records = shutil.copytree(STORED, tmp_path / "records")
+    (record,) = read_records(records).records
+    history = History(records, record.name)
+    assert history.resumed == 5
+    first = Workload(kind="forward", traits=("folded",), sizes=(1, 48, 6, 64))
+    assert history.shares[first] == {Choices(registers=24): [pytest.approx(1.0615686)]}
