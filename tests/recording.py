@@ -10,6 +10,7 @@ def record_for(bundle, choose, folder, **fields):
     workloads = dict.fromkeys(use.site.workload for use in log.uses)
     usual = {
         **{"model": "mine", "model_key": log.model_key, "measured_on": "the bench", "unit": "µs"},
+        **{"kernels_key": "any", "weights_key": log.weights_key, "threads": 1},
         **{"target": manifest.target, "precision": manifest.precision},
         **{"default_cost": 2, "tuned_cost": 1},
         "sites": [Site(workload=each, choices=choose(each)) for each in workloads],

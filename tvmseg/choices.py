@@ -61,7 +61,7 @@ DEFAULT = Choices()
 
 
 class Workload(BaseModel):
-    """All that the best choices depend on. The values of the weights are not part of it."""
+    """A kernel without its weights, on which no choice but `skips` depends."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def deferred_interrupts() -> Iterator[None]:
-    """Hold Ctrl-C and SIGTERM back until the block ends.
+    """Hold Ctrl-C, SIGTERM and SIGHUP back until the block ends.
 
     Raised inside a callback from TVM, it would be taken for that step's failure, or swallowed.
     """
@@ -18,7 +18,7 @@ def deferred_interrupts() -> Iterator[None]:
     received: list[int] = []
     previous = {
         number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     }
     try:
         yield

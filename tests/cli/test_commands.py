@@ -92,4 +92,5 @@ def test_help_imports_neither_pytorch_nor_tvm():
 @pytest.mark.parametrize("script", sorted(TOOLS.glob("[a-z]*.py")), ids=lambda path: path.name)
 def test_each_tool_is_its_command(script):
     done = subprocess.run([sys.executable, script, "--help"], capture_output=True, text=True)
-    assert f"Usage: tvmseg {script.stem.replace('benchmark', 'bench')}" in done.stdout
+    command = {"benchmark": "bench", "autotune": "tune"}.get(script.stem, script.stem)
+    assert f"Usage: tvmseg {command}" in done.stdout

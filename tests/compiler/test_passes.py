@@ -80,7 +80,7 @@ def test_only_a_cosine_basis_is_turned_which_halves_the_rest(basis, most, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("shape", "precision"), [((256, 256), "f32"), ((100, 75), "int8"), ((64, 24, 8), "f32")]
+    ("shape", "precision"), [((256, 256), "f32"), ((100, 75), "int8"), ((24, 64, 8), "f32")]
 )
 @pytest.mark.parametrize("positive", [0.002, 0.3])
 def test_skipping_columns_changes_no_cell(shape, precision, positive, tmp_path):

@@ -16,7 +16,7 @@ from tvmseg.choices import Choices, Workload
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.pipeline import tvm_target
 from tvmseg.records.matching import Advice
-from tvmseg.records.store import ENDING, read_records
+from tvmseg.records.store import ENDING, read_records, save_record
 from tvmseg.target import load_target
 from tvmseg.tuning.history import History
 
@@ -65,7 +65,31 @@ def test_retraining_with_the_same_mask_keeps_the_records(small, small_bundle, re
     onnx.save(model, tmp_path / "retrained.onnx")
     bundle = tvmseg.compile(tmp_path / "retrained.onnx", out=tmp_path / "out", records=records)
     assert bundle.build_log.tuning.model_key == small_bundle.build_log.tuning.model_key
+    assert bundle.build_log.tuning.weights_key != small_bundle.build_log.tuning.weights_key
     assert {use.source for use in kernel_uses(bundle)} == {"exact"}
+
+
+def test_skipping_is_left_to_the_default_for_other_weights(small_bundle, tmp_path):
+    record_for(small_bundle, lambda _: Choices(skips=False, unroll=2), tmp_path)
+    same = advice_for(small_bundle, tmp_path, weights_key=small_bundle.build_log.tuning.weights_key)
+    assert same.site.choices == Choices(skips=False, unroll=2)
+    other = advice_for(small_bundle, tmp_path, weights_key="other")
+    assert (other.source, other.site.choices) == ("default", Choices())
+    assert "needs the same weights" in other.reason
+
+
+def test_a_record_replaces_only_what_it_raced_or_beats(records):
+    (good,) = read_records(records).records
+    default = good.model_copy(update={"tuned_cost": good.default_cost, "sites": []})
+    save_record(default, records)
+    assert read_records(records).records == [good]
+    path = save_record(default, records, raced=good)
+    assert read_records(records).records == [default]
+    save_record(good.model_copy(update={"kernels_key": "other"}), records)
+    assert len(read_records(records).records) == 2
+    path.write_text('{"format": 2}')
+    with pytest.raises(TvmsegError, match="newer format 2; upgrade"):
+        save_record(good, records)
 
 
 def test_another_mask_of_the_same_c_gets_the_nearest_records(small, records, tmp_path):
@@ -89,6 +113,9 @@ def test_it_says_why_a_record_does_not_apply(small_bundle, records, tmp_path):
     edited = small_bundle.manifest.target.model_copy(update={"l1_kib": 7})
     assert reason(target=edited) == "the target's l1_kib changed since it was tuned"
     assert reason(target=load_target("hexagon")) == "the records are for host"
+    other = edited.model_copy(update={"name": "rover"})
+    assert reason(target=other) == "the nearest records are for host, which differs in l1_kib"
+    assert reason(threads=2) == "the records are for kernels on 1 threads"
     assert reason(precision="int8") == "the records are for f32"
     wide = Workload(kind="dense", sizes=(1, 40, 400))
     assert reason(workload=wide) == "the nearest record, for dense 40 to 40, is too different"
@@ -190,4 +217,4 @@ def test_the_trials_of_format_1_are_resumed(tmp_path):
     history = History(records, record.name)
     assert history.resumed == 5
     first = Workload(kind="forward", traits=("folded",), sizes=(1, 48, 6, 64))
-    assert history.shares[first] == {Choices(registers=24): [pytest.approx(1.0615686)]}
+    assert history.shares[first] == {Choices(registers=24): [pytest.approx(1.0600444)]}

@@ -9,6 +9,7 @@ from tvmseg.choices import DEFAULT, Choices, Site, Workload, by_rule
 from tvmseg.tuning.history import FAILED, TRIALS, WORKLOADS, History
 from tvmseg.tuning.lab import Built, Costs, Outcome
 from tvmseg.tuning.search import Search
+from tvmseg.tuning.space import Evidence
 from tvmseg.tuning.verdict import judge
 
 AXES = Workload(kind="forward axes", sizes=(8, 64, 64, 4, 6, 9))
@@ -43,8 +44,8 @@ class Simulated:
         return search
 
 
-def new_search(folder, recorded=by_rule):
-    return Search(History(folder, "model"), True, recorded)
+def new_search(folder, recorded=by_rule, is_real=True):
+    return Search(History(folder, "model"), Evidence(True, is_real), recorded)
 
 
 def failed(search):
@@ -136,3 +137,32 @@ def test_a_gain_counts_only_beyond_the_noise():
     random = Random(0)
     equals = ([random.gauss(1, 0.05) for _ in range(8)] for _ in range(1000))
     assert sum(judge(shares, is_timed=True).is_beyond_noise for shares in equals) <= 10
+
+
+def test_made_up_inputs_do_not_decide_on_skipping(tmp_path):
+    History(tmp_path, "model").add(Site(workload=LARGE, choices=Choices(skips=False)), 0.1)
+    search = Simulated().run(new_search(tmp_path, is_real=False), 20)
+    assert search.best[LARGE].skips is None
+    assert [c for c in search.history.shares[LARGE] if c.skips is not None] == [
+        Choices(skips=False)
+    ]
+
+
+def test_a_refused_winner_does_not_win_again(tmp_path):
+    search = Simulated().run(new_search(tmp_path), 10)
+    refused = search.best
+    search.refuse(refused)
+    best = Simulated().run(new_search(tmp_path), 10).best
+    assert best[LARGE].made
+    assert not best.items() & refused.items()
+
+
+def test_a_full_or_missing_folder_is_an_error(tmp_path):
+    history, site = History(tmp_path, "model"), Site(workload=SMALL, choices=Choices(unroll=2))
+    (trials,) = tmp_path.rglob(TRIALS)
+    trials.unlink()
+    with pytest.raises(TvmsegError, match=r"cannot write .* No such file"):
+        history.add(site, 1)
+    trials.symlink_to("/dev/full")
+    with pytest.raises(TvmsegError, match=r"cannot write .* No space left"):
+        history.add(site, 1)

@@ -18,7 +18,9 @@ from tvmseg.compiler.ops import SITE, site_of
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
 from tvmseg.records.matching import Advice
 from tvmseg.runtime.build_log import Use
-from tvmseg.tuning.space import knobs_of
+from tvmseg.tuning.space import Evidence, knobs_of
+
+ALL = Evidence(is_timed=True, is_real=True)
 
 DRAWS = int(os.environ.get("TVMSEG_TEST_DRAWS", 1))
 CASES = [
@@ -35,7 +37,7 @@ CASES = [
 
 
 def drawn(workload, seed=0):
-    random, knobs = Random(f"{workload} {seed}"), knobs_of(workload, is_timed=True)
+    random, knobs = Random(f"{workload} {seed}"), knobs_of(workload, ALL)
     return Choices(**{k.name: random.choice(k.values) for k in knobs if random.random() < 0.6})
 
 
@@ -80,13 +82,15 @@ def test_every_knob_changes_the_code():
     assert {*values, "order"} == set(Choices.model_fields)
     for name, value in values.items():
         changed = {w for w, code in kernels(Choices(**{name: value})).items() if code != default[w]}
-        assert any(name in [knob.name for knob in knobs_of(w, True)] for w in changed), name
+        assert any(name in [knob.name for knob in knobs_of(w, ALL)] for w in changed), name
     assert kernels(Choices(order=(1, 0))).keys() != default.keys()
 
 
 def test_a_count_cannot_choose_what_only_a_cache_would_feel(small_bundle):
     for use in kernel_uses(small_bundle):
-        counted, timed = ({k.name for k in knobs_of(use.site.workload, t)} for t in (False, True))
+        counted, timed = (
+            {k.name for k in knobs_of(use.site.workload, Evidence(t, True))} for t in (False, True)
+        )
         assert timed - counted
         assert not counted & {"prefetch", "block", "cache_kib"}
 

@@ -81,8 +81,9 @@ def test_an_emulated_trial_counts_what_bench_counts(target, small, tmp_path):
     assert found.costs[0, -1] == pytest.approx(counted.median, rel=0.05)
     calls = Trial.read(tmp_path).entrants[0].calls
     slot = [call.function for call in calls].index("tvmseg_dense_relu")
-    own, helpers = (counted.by_function.get(name, 0) for name in ("tvmseg_dense_relu", "memset"))
-    assert own <= found.costs[0, slot] <= own + helpers + counted.by_function.get("memcpy", 0)
+    own = counted.by_function["tvmseg_dense_relu"]
+    helpers = sum(n for name, n in counted.by_function.items() if not name.startswith("tvmseg"))
+    assert own <= found.costs[0, slot] <= own + helpers
     assert found.costs[1, slot] != found.costs[0, slot]
     assert found.costs[1, 0] == found.costs[0, 0]
 

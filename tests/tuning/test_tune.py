@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,9 +15,13 @@ from recording import kernel_uses
 from servers import running, ssh_board, tracker_with, wait_until
 
 import tvmseg
+from tvmseg.call_options import PLAIN
+from tvmseg.compiler.machine import Machine
 from tvmseg.records.store import read_records
 from tvmseg.tuning import session
 from tvmseg.tuning.history import FAILED, History
+from tvmseg.tuning.search import Search
+from tvmseg.tuning.subject import Subject
 
 TOOL = Path(__file__).parents[2] / "tools/autotune.py"
 TARGETS = TOOL.parents[1] / "targets"
@@ -127,6 +132,23 @@ def test_tuning_makes_up_for_a_wrong_target_file(command, tmp_path, monkeypatch)
     assert share < 0.99
     assert share == pytest.approx(record.tuned_cost / record.default_cost, rel=0.02)
 
+    shutil.rmtree(tmp_path / "trials-1")
+    monkeypatch.setattr(Search, "best", {})
+    monkeypatch.setattr(session, "FIRST_CANDIDATES", 1)
+    _, out, _ = command("tune", model.save(tmp_path), *options)
+    assert "the earlier record stands" in out
+    assert read_records(tmp_path).records == [record]
+
+
+def test_a_board_that_drops_out_of_a_check_is_asked_again(small, tmp_path):
+    with ssh_board(tmp_path) as board:
+        script = f'mkdir {tmp_path}/first || ! mkdir {tmp_path}/second && /bin/chmod "$@"'
+        board.install("bin/chmod", f"#!/bin/sh\n{script}\n")
+        machine = Machine.of("host")
+        subject = Subject("small", small.model, None, machine, PLAIN, board.device, tmp_path)
+    assert (tmp_path / "second").exists()
+    assert subject.is_timed
+
 
 @pytest.mark.parametrize(
     ("options", "words"),
@@ -153,8 +175,9 @@ def test_bad_input_gets_one_line(options, words, small_file, command, tmp_path):
 
 def test_a_run_that_can_measure_nothing_fails_and_says_why(small_file, command, tmp_path):
     with ssh_board(tmp_path) as board:
-        # It executes only its first program, which verifies the default.
-        board.install("bin/chmod", f'#!/bin/sh\nmkdir {tmp_path}/once && /bin/chmod "$@"\n')
+        # It executes only its first two programs, which reach it and verify the default.
+        script = f'mkdir {tmp_path}/first || mkdir {tmp_path}/second && /bin/chmod "$@"'
+        board.install("bin/chmod", f"#!/bin/sh\n{script}\n")
         options = "--device", f"{board.device}&timeout=1.5", "--records", ".", "--minutes", 5
         status, out, err = command("tune", small_file, *options)
     assert (status, out) == (1, "")

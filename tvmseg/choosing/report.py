@@ -17,6 +17,8 @@ class Measurement:
     workspace_bytes: int
     tensor_bytes: int
     """The input and the outputs. They are the caller's, and outside the budget."""
+    is_tuned: bool = False
+    """Whether a tuning record changed any schedule."""
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class Rig:
     def measure(self, bundle: Bundle, data: Sequence[str | Path], samples: Samples) -> Measurement:
         """Timed on `data`, as `bench` would, and scored on `samples`."""
         median, slowest = costs(bench(bundle, data, roofline=False, device=self.device))
-        manifest = bundle.manifest
+        manifest, tuning = bundle.manifest, bundle.build_log.tuning
         return Measurement(
             average_precision=evaluate(bundle, samples, device=self.device).average_precision,
             slowest=slowest,
@@ -110,6 +110,7 @@ class Rig:
             weight_bytes=manifest.weight_bytes,
             workspace_bytes=manifest.workspace_bytes,
             tensor_bytes=sum(tensor.bytes for tensor in (*manifest.inputs, *manifest.outputs)),
+            is_tuned=bool(tuning and any(use.site.choices.made for use in tuning.uses)),
         )
 
 

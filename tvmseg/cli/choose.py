@@ -127,7 +127,8 @@ def _show(report: "Choice") -> None:
 
 
 def _row(candidate: "Candidate", report: "Choice") -> tuple[object, ...]:
-    start = candidate.model, candidate.precision, _verdict(candidate, report)
+    tuned = ", tuned" * bool(candidate.measured and candidate.measured.is_tuned)
+    start = candidate.model, candidate.precision + tuned, _verdict(candidate, report)
     memory = memory_text(candidate.memory_bytes)
     if (figures := candidate.measured) is None:
         return *start, "", "", "", f"> {memory}"

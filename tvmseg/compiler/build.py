@@ -18,7 +18,7 @@ from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
 from tvmseg.compiler.recognition import method_of
-from tvmseg.compiler.tuning_log import model_key, tuning_log
+from tvmseg.compiler.tuning_log import model_key, tuning_log, weights_key
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
@@ -97,7 +97,8 @@ def _build(
         raise TvmsegError(f"c is {c}, but the model {truth}; leave c out or train a new model")
     for binding in bindings(module["run"]):
         check_indices_are_constant(binding.value)
-    advice = Advice(shelf, machine.target, machine.precision, model_key(module, options))
+    keys = model_key(module, options), weights_key(model)
+    advice = Advice(shelf, machine.target, machine.precision, *keys, machine.threads)
     module = apply(machine_passes(machine, guard=True, options=options, choose=advice), module)
     code = generate_code(module, machine, prefix, options)
 

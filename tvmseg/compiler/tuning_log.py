@@ -2,6 +2,7 @@
 
 from hashlib import sha256
 
+import onnx
 import tvm
 from tvm import relax
 
@@ -24,6 +25,14 @@ def model_key(analysed: tvm.IRModule, options: CallOptions) -> str:
     return sha256(repr((steps, options.words)).encode()).hexdigest()[:12]
 
 
+def weights_key(model: onnx.ModelProto) -> str:
+    """Of all its constants, the threshold among them."""
+    digest = sha256()
+    for part in (*model.graph.initializer, *model.graph.node):
+        digest.update(part.SerializeToString())
+    return digest.hexdigest()[:12]
+
+
 def tuning_log(module: tvm.IRModule, advice: Advice) -> TuningLog:
     """For the workloads of `run`, which is what tuning measures."""
     uses = [use for workload, use in advice.uses.items() if not workload.is_kernel]
@@ -34,4 +43,9 @@ def tuning_log(module: tvm.IRModule, advice: Advice) -> TuningLog:
                 uses.append(
                     advice.uses[site.workload].model_copy(update={"kernel": symbol.name_hint})
                 )
-    return TuningLog(model_key=advice.model_key, uses=uses, unreadable=advice.shelf.unreadable)
+    return TuningLog(
+        model_key=advice.model_key,
+        weights_key=advice.weights_key,
+        uses=uses,
+        unreadable=advice.shelf.unreadable,
+    )

@@ -21,6 +21,8 @@ class Advice:
     target: Target
     precision: Precision
     model_key: str
+    weights_key: str = ""
+    threads: int = 1
     uses: dict[Workload, Use] = field(default_factory=dict)
 
     def __call__(self, workload: Workload) -> Choices:
@@ -42,6 +44,9 @@ class Advice:
         usable = [record for record in ours if record.precision == self.precision]
         if not usable:
             return unused(f"the records are for {_listed([r.precision for r in ours])}")
+        threads = [str(record.threads) for record in usable]
+        if not (usable := [record for record in usable if record.threads == self.threads]):
+            return unused(f"the records are for kernels on {_listed(threads)} threads")
         alike = [
             (distance, record, site)
             for record in usable
@@ -60,6 +65,8 @@ class Advice:
         (largest, _), record, site = min(alike, key=rank)
         if largest > NEAR:
             return unused(f"the nearest record, for {site.workload}, is too different")
+        if not record.holds(site, self.weights_key):
+            return unused(f"what {record.model} gained by its skipping needs the same weights")
         is_exact, how = largest == 1, "timed" if record.is_timed else f"{record.unit} counted"
         return Use(
             site=Site(workload=workload, choices=site.choices),
@@ -76,8 +83,11 @@ class Advice:
         return record.target.name != self.target.name, len(self._differences(record))
 
     def _other_target(self, likest: Record) -> str:
-        if likest.target.name == self.target.name:
-            return f"the target's {_listed(self._differences(likest))} changed since it was tuned"
+        name, differences = likest.target.name, self._differences(likest)
+        if name == self.target.name:
+            return f"the target's {_listed(differences)} changed since it was tuned"
+        if "architecture" not in differences:
+            return f"the nearest records are for {name}, which differs in {_listed(differences)}"
         return f"the records are for {_listed([r.target.name for r in self.shelf.records])}"
 
 

@@ -1,18 +1,20 @@
 """A folder of tuning records: one small JSON file for each model, target and precision."""
 
+import fcntl
 import json
 import os
 import re
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from tvmseg.choices import Site
 from tvmseg.errors import TvmsegError, first_line, first_problem
-from tvmseg.files import cache_path, check_folder, whole_file
+from tvmseg.files import cache_path, check_folder, whole_file, writing
 from tvmseg.target import Precision, Target
 
 FORMAT = 1
@@ -29,12 +31,17 @@ class Record(BaseModel):
     model: str
     """Its name, for people."""
     model_key: str
+    kernels_key: str
+    """Of its default workloads, which differ if, say, only one of two bases folds."""
+    weights_key: str
     target: Target
     precision: Precision
+    threads: int
+    """That share a kernel."""
     measured_on: str
     unit: Unit
-    default_cost: float
-    tuned_cost: float
+    default_cost: PositiveFloat
+    tuned_cost: PositiveFloat
     """Of one call. They are the same if nothing beat the default."""
     sites: list[Site]
 
@@ -43,8 +50,19 @@ class Record(BaseModel):
         return self.unit == "µs"
 
     @property
+    def share(self) -> float:
+        return self.tuned_cost / self.default_cost
+
+    @property
     def name(self) -> str:
-        return record_name(self.model_key, self.target, self.precision, self.is_timed)
+        cpu, figures = re.sub(r"\W", "_", self.target.cpu[:40]), code_figures(self.target)
+        keys = json.dumps([figures, self.model_key, self.kernels_key], sort_keys=True)
+        how = "timed" if self.is_timed else "counted"
+        return f"{cpu}-{self.precision}-{how}-{sha256(keys.encode()).hexdigest()[:16]}"
+
+    def holds(self, site: Site, weights_key: str) -> bool:
+        """Whether skipping pays depends on the weights, and the site's other choices on that."""
+        return site.choices.skips is None or weights_key == self.weights_key
 
 
 def code_figures(target: Target) -> dict[str, object]:
@@ -52,12 +70,6 @@ def code_figures(target: Target) -> dict[str, object]:
     names = "instruction_set", "cpu", "vector_bytes", "vector_registers", "l1_kib"
     figures = {name: getattr(target, name) for name in names}
     return figures | {"architecture": target.architecture, "features": sorted(target.features)}
-
-
-def record_name(model_key: str, target: Target, precision: Precision, is_timed: bool) -> str:
-    digest = sha256(json.dumps(code_figures(target), sort_keys=True).encode()).hexdigest()[:8]
-    cpu = re.sub(r"\W", "_", target.cpu[:40])
-    return f"{cpu}-{digest}-{precision}-{model_key}-{'timed' if is_timed else 'counted'}"
 
 
 @dataclass(frozen=True)
@@ -92,11 +104,31 @@ def read_records(folder: str | Path | None) -> Shelf:
     return shelf
 
 
-def save_record(record: Record, folder: Path) -> Path:
+def stored_record(name: str, folder: Path) -> Record | None:
+    """None if there is nothing that it would be a loss to replace."""
+    path = folder / f"{name}{ENDING}"
+    try:
+        return _read(path) if path.exists() else None
+    except TvmsegError as error:
+        raise TvmsegError(f"{path} {error}") from error
+    except (ValueError, RecursionError):
+        return None
+
+
+def save_record(record: Record, folder: Path, raced: Record | None = None) -> Path:
+    """It replaces the one that it has `raced`; but not a better one that came meanwhile."""
     check_folder(folder)
     path = folder / f"{record.name}{ENDING}"
-    with whole_file(path) as draft:
-        draft.write_text(record.model_dump_json(indent=2, exclude_none=True) + "\n", "utf-8")
+    with writing(path), ExitStack() as stack:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+        stack.callback(os.close, lock)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        other = stored_record(record.name, folder)
+        if other is None or other == raced or record.share <= other.share:
+            with whole_file(path) as draft:
+                text = record.model_dump_json(indent=2, exclude_none=True)
+                draft.write_text(text + "\n", "utf-8")
     return path
 
 

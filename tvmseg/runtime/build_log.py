@@ -45,6 +45,7 @@ class Use(BaseModel):
 
 class TuningLog(BaseModel):
     model_key: str
+    weights_key: str
     uses: list[Use]
     unreadable: list[str]
     """For each record that could not be read, why."""

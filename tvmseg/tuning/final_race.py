@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from statistics import median
 from time import monotonic
 
-from tvmseg.choices import DEFAULT, Site
+from tvmseg.choices import DEFAULT
 from tvmseg.errors import TvmsegError
 from tvmseg.records.store import Record
 from tvmseg.tuning.lab import Costs, Lab
 from tvmseg.tuning.subject import Subject
-from tvmseg.tuning.traces import Candidate
+from tvmseg.tuning.traces import Candidate, changed
 from tvmseg.tuning.verdict import judge
 
 LEAST_HEATS, MOST_HEATS = 4, 40
@@ -22,23 +22,26 @@ class Final:
     verdict: str
     before: Costs
     after: Costs
+    is_refused: bool
+    """Whether the winner failed a check."""
 
 
 def final_race(
     subject: Subject, lab: Lab, winner: Candidate, last: Record | None, deadline: float
 ) -> Final:
-    """Heats are run until the deadline. How many does not depend on their results."""
-    is_refused = bool(winner) and not subject.passes(_record(subject, winner, 1, 1))
-    earlier = (
-        {site.workload: site.choices for site in last.sites if site.choices.made} if last else {}
-    )
-    rivals = [winner] * (not is_refused and winner != earlier) + [earlier]
-    entrants = [{}, *filter(None, rivals)]
+    """`winner` names its default workloads too. Heats are run until the deadline, so that their
+    number does not depend on their results."""
+    found, earlier = changed(winner), _still_valid(last, subject)
+    is_sound = not found or subject.passes(winner)
+    entrants = [{}, *filter(None, [found] * (is_sound and found != earlier) + [earlier])]
     heats = _heats(subject, lab, entrants, deadline)
+    runs = [[each for each in own if each] for own in zip(*heats, strict=True)]
     verdicts = {
-        number: judge([heat[number].whole / heat[0].whole for heat in heats], subject.is_timed)  # type: ignore[union-attr]
-        for number in range(1, len(entrants))
-        if all(heat[number] for heat in heats)
+        number: judge(
+            [a.whole / b.whole for a, b in zip(own, runs[0], strict=True)], subject.is_timed
+        )
+        for number, own in enumerate(runs)
+        if number and len(own) == len(heats)
     }
     # A record that has won once stays until it loses, since this race may be the noisier one.
     fit = [
@@ -47,18 +50,24 @@ def final_race(
         if verdict.is_beyond_noise or (entrants[number] == earlier and verdict.share < 1)
     ]
     kept = min(fit, key=lambda number: verdicts[number].share, default=0)
-    before, after = (_typical([heat[n] for heat in heats]) for n in (0, kept))  # type: ignore[misc]
+    before, after = _typical(runs[0]), _typical(runs[kept])
+    is_refused = bool(found) and not (is_sound and entrants.index(found) in verdicts)
     if kept:
         words = "the earlier record stands" if entrants[kept] == earlier else "tuned"
-    elif is_refused or len(verdicts) < len(entrants) - 1:
+    elif is_refused:
         words = "default kept: the winner failed a check"
     else:
         words = "default kept: " + (
             "no gain beyond the noise" if verdicts else "nothing was faster"
         )
     choices = dict.fromkeys([*after.transforms, *after.kernels], DEFAULT) | entrants[kept]
-    share = verdicts[kept].share if kept else 1
-    return Final(_record(subject, choices, before.whole, share), words, before, after)
+    record = subject.record(choices, before.whole, verdicts[kept].share if kept else 1)
+    return Final(record, words, before, after, is_refused)
+
+
+def _still_valid(last: Record | None, subject: Subject) -> Candidate:
+    sites = [s for s in last.sites if last.holds(s, subject.log.weights_key)] if last else []
+    return changed({site.workload: site.choices for site in sites})
 
 
 def _heats(
@@ -83,17 +92,3 @@ def _heats(
 def _typical(heats: list[Costs]) -> Costs:
     kernels = {w: median(each.kernels[w] for each in heats) for w in heats[0].kernels}
     return Costs(median(each.whole for each in heats), kernels, heats[0].transforms)
-
-
-def _record(subject: Subject, candidate: Candidate, cost: float, share: float) -> Record:
-    return Record(
-        model=subject.name,
-        model_key=subject.model_key,
-        target=subject.machine.target,
-        precision=subject.machine.precision,
-        measured_on=subject.place,
-        unit=subject.unit,
-        default_cost=cost,
-        tuned_cost=cost * share,
-        sites=[Site(workload=w, choices=choices) for w, choices in candidate.items()],
-    )

@@ -4,7 +4,9 @@ Each run appends to files of its own, since that database takes one writer. A re
 share of the default's in the same trial, which makes boards, days and counts comparable.
 """
 
+import errno
 import json
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -37,6 +39,7 @@ class History:
             folder.mkdir(parents=True, exist_ok=True)
             run = Path(mkdtemp(prefix="run-", dir=folder))
             run.chmod(folder.stat().st_mode)
+        self._run = run
         self._database = database.JSONDatabase(str(run / WORKLOADS), str(run / TRIALS))
 
     def __len__(self) -> int:
@@ -44,13 +47,25 @@ class History:
         return sum(map(len, self.shares.values()))
 
     def add(self, site: Site, share: float) -> None:
-        workload = self._database.commit_workload(workload_module(site.workload))
-        record = database.TuningRecord(schedule_of(site).trace, workload, [share])
-        self._database.commit_tuning_record(record)
+        with writing(self._run):
+            size = (self._run / TRIALS).stat().st_size
+            workload = self._database.commit_workload(workload_module(site.workload))
+            record = database.TuningRecord(schedule_of(site).trace, workload, [share])
+            self._database.commit_tuning_record(record)
+            # The database does not notice a write that fails.
+            grew = (self._run / TRIALS).stat().st_size > size
+            if not (grew and all(_ends_whole(self._run / name) for name in (WORKLOADS, TRIALS))):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._remember(site, share)
 
     def _remember(self, site: Site, share: float) -> None:
         self.shares[site.workload].setdefault(site.choices, []).append(share)
+
+
+def _ends_whole(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 1))
+        return file.read() == b"\n"
 
 
 def _read_run(run: Path) -> Iterator[tuple[Site, float]]:

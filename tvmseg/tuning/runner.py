@@ -34,10 +34,15 @@ def lanes_of(address: Address) -> int:
     """How many trials the device runs at once."""
     if address.kind != "tracker":
         return cores() if address.kind == "qemu" else 1
-    tracker = RPCConfig(address.host, address.port, address.key).connect_tracker()
-    keys = [server["key"].partition(":")[2] for server in tracker.summary()["server_info"]]
+    try:
+        tracker = RPCConfig(address.host, address.port, address.key).connect_tracker()
+        servers = tracker.summary()["server_info"]
+    except (OSError, RuntimeError, ValueError) as error:
+        raise TvmsegError(
+            f"{address.name} is gone ({first_line(error)}); start it again"
+        ) from error
     tracker.close()
-    return max(1, keys.count(address.key))
+    return max(1, sum(server["key"].partition(":")[2] == address.key for server in servers))
 
 
 @derived_object

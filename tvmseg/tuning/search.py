@@ -15,8 +15,8 @@ from tvmseg.errors import TvmsegError
 from tvmseg.tuning.history import FAILED, History
 from tvmseg.tuning.lab import Costs, Outcome
 from tvmseg.tuning.ranking import Ranking
-from tvmseg.tuning.space import knobs_of
-from tvmseg.tuning.traces import Candidate
+from tvmseg.tuning.space import Evidence, knobs_of
+from tvmseg.tuning.traces import Candidate, changed
 
 NOISE = 0.03
 ALWAYS_VARIED = 0.2
@@ -28,9 +28,9 @@ MOST_MISSES = 3
 
 
 class Search:
-    def __init__(self, history: History, is_timed: bool, recorded: Chooser) -> None:
+    def __init__(self, history: History, evidence: Evidence, recorded: Chooser) -> None:
         """What is `recorded` for a workload is tried first."""
-        self.history, self._is_timed, self._recorded = history, is_timed, recorded
+        self.history, self._evidence, self._recorded = history, evidence, recorded
         self._random = Random(len(history))
         self._taken: dict[Workload, set[Choices]] = {}
         self._retries = deque[list[Candidate]]()
@@ -40,11 +40,26 @@ class Search:
         self._references: dict[frozenset[tuple[Workload, Choices]], Costs] = {}
         """The default kernels' costs, for each choice of orders."""
         self.crashes = self.measured = 0
-        self.last_failure = "the time ran out"
+        self.last_failure: str | None = None
 
     @property
     def best(self) -> Candidate:
-        return self._orders | _made({w: self._ranking(w).ranked()[0] for w in self._kernels})
+        return self._orders | changed({w: self._ranking(w).ranked()[0] for w in self._kernels})
+
+    @property
+    def workloads(self) -> list[Workload]:
+        """Of the best, as far as they have been seen."""
+        return [*(self._default.transforms if self._default else ()), *self._kernels]
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether the default kernels of the best orders have been measured."""
+        return self._default is not None and bool(self._kernels)
+
+    def refuse(self, candidate: Candidate) -> None:
+        """None of its schedules may win again, since any of them may be the faulty one."""
+        for workload, choices in candidate.items():
+            self.history.add(Site(workload=workload, choices=choices), FAILED)
 
     @property
     def costs(self) -> tuple[float, float] | None:
@@ -66,7 +81,7 @@ class Search:
         if not self._kernels:
             return [reference]
         hopeful = best | {w: self._ranking(w).ranked(doubt=-1)[0] for w in self._kernels}
-        trial = [reference, best, _made(hopeful), *(self._varied(best) for _ in range(size))]
+        trial = [reference, best, changed(hopeful), *(self._varied(best) for _ in range(size))]
         return [each for n, each in enumerate(trial) if each not in trial[:n]]
 
     def learn(self, outcome: Outcome) -> None:
@@ -130,7 +145,7 @@ class Search:
     @property
     def _orders(self) -> Candidate:
         transforms = self._default.transforms if self._default else ()
-        return _made({workload: self._ranking(workload).ranked()[0] for workload in transforms})
+        return changed({workload: self._ranking(workload).ranked()[0] for workload in transforms})
 
     @property
     def _kernels(self) -> dict[Workload, float]:
@@ -143,8 +158,12 @@ class Search:
         )
 
     def _ranking(self, workload: Workload) -> Ranking:
-        knobs = knobs_of(workload, self._is_timed)
-        return Ranking(self.history.shares[workload], knobs, NOISE * self._is_timed)
+        knobs = knobs_of(workload, self._evidence)
+        # An earlier run may have had the data to judge what this one cannot.
+        shares = self.history.shares[workload]
+        if not self._evidence.is_real:
+            shares = {choices: each for choices, each in shares.items() if choices.skips is None}
+        return Ranking(shares, knobs, NOISE * self._evidence.is_timed)
 
     def _other_orders(self) -> Iterator[Candidate]:
         for workload in self._default.transforms if self._default else ():
@@ -152,7 +171,7 @@ class Search:
                 yield {workload: choices}
             hope = self._ranking(workload).ranked(doubt=-1)[0]
             measured = self.history.shares[workload].get(hope, ())
-            if self._is_timed and 0 < len(measured) < ORDER_TRIALS:
+            if self._evidence.is_timed and 0 < len(measured) < ORDER_TRIALS:
                 yield {workload: hope}
 
     def _varied(self, best: Candidate) -> Candidate:
@@ -173,10 +192,6 @@ class Search:
         if choices:
             taken.add(choices)
         return choices
-
-
-def _made(candidate: Candidate) -> Candidate:
-    return {workload: choices for workload, choices in candidate.items() if choices.made}
 
 
 def _changes(reference: Candidate, candidate: Candidate) -> Candidate:

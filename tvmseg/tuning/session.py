@@ -8,10 +8,11 @@ from time import monotonic
 
 from tvm.support.popen_pool import PopenPoolExecutor
 
+from tvmseg.choices import DEFAULT
 from tvmseg.errors import TvmsegError
 from tvmseg.progress import note
 from tvmseg.records.matching import Advice
-from tvmseg.records.store import read_records, record_name, save_record
+from tvmseg.records.store import read_records, save_record, stored_record
 from tvmseg.reports.inputs import Paths
 from tvmseg.tuning.builder import TrialBuilder, cores
 from tvmseg.tuning.display import Display
@@ -22,6 +23,7 @@ from tvmseg.tuning.lab import Lab, Outcome, Running
 from tvmseg.tuning.report import TunedKernel, TunedModel
 from tvmseg.tuning.runner import TrialRunner, lanes_of
 from tvmseg.tuning.search import Search
+from tvmseg.tuning.space import Evidence
 from tvmseg.tuning.subject import Subject
 
 FIRST_CANDIDATES, MOST_CANDIDATES = 2.0, 10
@@ -37,6 +39,7 @@ BUILD_SHARE = 0.3
 class Session:
     subject: Subject
     data: Paths
+    is_built_in: bool
     records: Path
     pool: PopenPoolExecutor
     display: Display
@@ -45,13 +48,13 @@ class Session:
     def __post_init__(self) -> None:
         subject, machine = self.subject, self.subject.machine
         self._start, self._lanes = monotonic(), lanes_of(subject.address)
-        self._name = record_name(
-            subject.model_key, machine.target, machine.precision, subject.is_timed
-        )
+        self._name = subject.record({}).name
+        stored_record(self._name, self.records)  # Refuses now what may not be replaced later.
         self._history = History(self.records, self._name)
-        shelf = read_records(self.records)
-        advice = Advice(shelf, machine.target, machine.precision, subject.model_key)
-        self._search = Search(self._history, subject.is_timed, advice)
+        shelf, keys = read_records(self.records), (subject.log.model_key, subject.log.weights_key)
+        advice = Advice(shelf, machine.target, machine.precision, *keys, machine.threads)
+        evidence = Evidence(subject.is_timed, bool(self.data) or self.is_built_in)
+        self._search = Search(self._history, evidence, advice)
 
     def run(self, deadline: float) -> TunedModel:
         subject, search, history = self.subject, self._search, self._history
@@ -61,16 +64,18 @@ class Session:
         with self._lab(exam) as lab:
             self._explore(lab, deadline)
             rejected = dict(lab.runner.faults) | {"it crashes or hangs": search.crashes}
-        if not search.measured:
+        if search.last_failure and not search.measured:
             raise TvmsegError(
                 f"no trial could be measured ({search.last_failure}); check the target file, "
                 "and the device with `tvmseg verify`"
             )
         self.display.status = f"{subject.name}: verifying the winner, and racing it"
-        # Another run may have written one meanwhile.
-        last = next((r for r in read_records(self.records).records if r.name == self._name), None)
+        last = stored_record(self._name, self.records)
+        winner = dict.fromkeys(search.workloads, DEFAULT) | search.best
         with self._lab(final_exam) as lab:
-            final = final_race(subject, lab, search.best, last, deadline)
+            final = final_race(subject, lab, winner, last, deadline)
+        if final.is_refused:
+            search.refuse(search.best)
         record, sides = final.record, (final.before, final.after)
         return TunedModel(
             name=subject.name,
@@ -87,7 +92,7 @@ class Session:
             resumed=history.resumed,
             rejected={reason: count for reason, count in rejected.items() if count},
             progress=self.progress,
-            record=save_record(record, self.records),
+            record=save_record(record, self.records, last),
         )
 
     def _explore(self, lab: Lab, deadline: float) -> None:
@@ -97,13 +102,13 @@ class Session:
             return deadline - self._ending_seconds(heat, deadline)
 
         # This machine is timed only while nothing is built; a board works meanwhile.
-        is_shared = self.subject.address.kind in ("local", "qemu")
+        lanes = self._lanes if self.subject.address.is_board else 0
         running, size, seconds = list[Running](), FIRST_CANDIDATES, list[float]()
         while not seconds or monotonic() + min(seconds) / 2 < end():
             start = monotonic()
             trials = [self._search.propose(round(size)) for _ in range(cores())]
             running += map(lab.start, lab.build(trials))
-            self._learn(lab, lab.wait(running, 0 if is_shared else self._lanes, end()))
+            self._learn(lab, lab.wait(running, lanes, end()))
             seconds.append(monotonic() - start)
             wanted = min(max(BATCH_SECONDS, 2 * min(seconds)), end() - monotonic())
             size = min(max(size * wanted / seconds[-1], 1), 2 * size, MOST_CANDIDATES)
@@ -113,7 +118,7 @@ class Session:
 
     def _measure_default(self, lab: Lab) -> float:
         """Returns the seconds that a heat of the final race is likely to take."""
-        while self._search.costs is None:
+        while not (self._search.is_ready or self._search.measured):
             (built,) = lab.build([self._search.propose(0)])
             start = monotonic()
             self._learn(lab, lab.wait([lab.start(built)], 0))

@@ -23,6 +23,15 @@ class Knob:
     """Whether it trades instructions against cache misses, which a count cannot see."""
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """What a run can judge by."""
+
+    is_timed: bool
+    is_real: bool
+    """Whether the inputs are those that the model was made for, so that it skips as much."""
+
+
 SKIPS = Knob("skips", (False, True), is_outer=True)
 REGISTERS = Knob("registers", (12, 16, 24, 32), is_broad=True)
 TILE_ROWS = Knob("tile_rows", (1, 2, 3, 4, 5, 6, 8, 12))
@@ -30,11 +39,17 @@ TILE_VECTORS = Knob("tile_vectors", (1, 2, 3, 4, 6, 8, 12, 16))
 UNROLL = Knob("unroll", (1, 2, 4, 8))
 
 
-def knobs_of(workload: Workload, is_timed: bool) -> list[Knob]:
+def knobs_of(workload: Workload, evidence: Evidence) -> list[Knob]:
     if not workload.is_kernel:
         return [Knob("order", _orders(workload), is_outer=True)]
     knobs = _of_layer(workload) if workload.kind == "dense" else _of_axis(workload)
-    return [knob for knob in knobs if knob.values and (is_timed or not knob.needs_clock)]
+    return [
+        knob
+        for knob in knobs
+        if knob.values
+        and (evidence.is_timed or not knob.needs_clock)
+        and (evidence.is_real or knob.name != SKIPS.name)
+    ]
 
 
 def _of_axis(workload: Workload) -> list[Knob]:
@@ -49,7 +64,7 @@ def _of_axis(workload: Workload) -> list[Knob]:
     ]
     if "folded" in traits and "int16" not in traits:
         knobs += [
-            Knob("levels", (0, 1, 2), is_outer=True),
+            Knob("levels", (0, 1, 2, 3), is_outer=True),
             Knob("turns", (False, True), is_outer=True),
         ]
     if workload.kind == "forward":
@@ -65,7 +80,10 @@ def _of_layer(workload: Workload) -> list[Knob]:
     ]
     if "sparse" in workload.traits:
         # Skipping saves reading weights, and costs instructions.
-        knobs += [replace(SKIPS, needs_clock=True), Knob("streams", (1, 2, 4, 8, 16))]
+        knobs += [
+            replace(SKIPS, values=(False,), needs_clock=True),
+            Knob("streams", (1, 2, 4, 8, 16)),
+        ]
     return knobs + [TILE_ROWS] * (workload.sizes[0] > 1)
 
 

@@ -1,12 +1,14 @@
 """The model that is being tuned, with its default bundle to hold the others against."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 
 import onnx
 
 from tvmseg.call_options import CallOptions
+from tvmseg.choices import Site
 from tvmseg.compiler.build import build_bundle
 from tvmseg.compiler.machine import Machine
 from tvmseg.errors import TvmsegError
@@ -17,6 +19,8 @@ from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.devices import choose_device, open_model
 from tvmseg.runtime.devices.address import Address
 from tvmseg.runtime.interface import DEFAULT_PREFIX
+from tvmseg.tuning.runner import ABSENCES, RETRY_SECONDS
+from tvmseg.tuning.traces import Candidate
 
 
 @dataclass
@@ -38,12 +42,12 @@ class Subject:
                 f"{self.name} has no transform or dense layer, which are what tuning works on; "
                 "compile it as it is"
             )
-        self.model_key = log.model_key
+        self.log = log
         compiling = monotonic() - start
         # The first program for an architecture waits a minute for its C library, but only once.
         with open_model(self.default, self.device):
             start = monotonic()
-        self._verified = verify(self.default, device=self.device)
+        self._verified = self._verify(self.default)
         self.check_seconds = compiling + monotonic() - start
         """What `passes` is likely to take."""
 
@@ -63,11 +67,40 @@ class Subject:
     def place(self) -> str:
         return self._verified.executed_on
 
-    def passes(self, record: Record) -> bool:
+    def record(self, candidate: Candidate, cost: float = 1, share: float = 1) -> Record:
+        """`cost` is the default's. Workloads that `candidate` leaves out may borrow its choices."""
+        workloads = "".join(use.site.workload.model_dump_json() for use in self.log.uses)
+        return Record(
+            model=self.name,
+            model_key=self.log.model_key,
+            kernels_key=sha256(workloads.encode()).hexdigest()[:12],
+            weights_key=self.log.weights_key,
+            target=self.machine.target,
+            precision=self.machine.precision,
+            threads=self.machine.threads,
+            measured_on=self.place,
+            unit=self.unit,
+            default_cost=cost,
+            tuned_cost=cost * share,
+            sites=[Site(workload=w, choices=choices) for w, choices in candidate.items()],
+        )
+
+    def passes(self, candidate: Candidate) -> bool:
         """Whether the bundle that `compile` would make passes every check that the default does."""
-        tuned = self._compile("tuned", Shelf(self.scratch, [record]))
-        ours, defaults = _passed(verify(tuned, device=self.device)), _passed(self._verified)
+        tuned = self._compile("tuned", Shelf(self.scratch, [self.record(candidate)]))
+        ours, defaults = _passed(self._verify(tuned)), _passed(self._verified)
         return all(ok or not before for ok, before in zip(ours, defaults, strict=True))
+
+    def _verify(self, bundle: Bundle) -> Verification:
+        """Again if a board drops out, for as long as a trial would wait."""
+        deadline = monotonic() + ABSENCES * self.address.patience
+        while True:
+            try:
+                return verify(bundle, device=self.device)
+            except TvmsegError:
+                if not self.address.is_board or monotonic() > deadline:
+                    raise
+                sleep(RETRY_SECONDS)
 
     def _compile(self, name: str, shelf: Shelf) -> Bundle:
         out = self.scratch / name

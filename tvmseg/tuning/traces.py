@@ -16,6 +16,10 @@ Candidate = dict[Workload, Choices]
 """A whole model's schedule. What it does not name has the default."""
 
 
+def changed(candidate: Candidate) -> Candidate:
+    return {workload: choices for workload, choices in candidate.items() if choices.made}
+
+
 def schedule_of(site: Site) -> s_tir.Schedule:
     schedule = s_tir.Schedule(workload_module(site.workload))
     root = schedule.get_sblock("root")

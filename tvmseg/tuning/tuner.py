@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import ExitStack
-from math import isfinite
 from numbers import Real
 from pathlib import Path
 from time import monotonic
@@ -94,7 +93,8 @@ def tune(
                     f"With only {subject.place}, schedules are ranked by their {subject.unit}, "
                     "which are not a device's time; --device times them on a board."
                 )
-            results.append(Session(subject, paths, folder, pool, display).run(deadline))
+            session = Session(subject, paths, model is None, folder, pool, display)
+            results.append(session.run(deadline))
 
     seconds = monotonic() - start
     report = Tuning(
@@ -116,8 +116,9 @@ def _each_c(c: int | Iterable[int] | None, model: object) -> list[int | None]:
 
 
 def _check(minutes: object, device: str | None, records: Path, plot: Path) -> None:
-    is_number = isinstance(minutes, Real) and not isinstance(minutes, bool) and isfinite(minutes)
-    if not (is_number and 0 < minutes <= MOST_MINUTES):  # type: ignore[operator]
+    if isinstance(minutes, bool) or not (
+        isinstance(minutes, Real) and 0 < float(minutes) <= MOST_MINUTES
+    ):
         raise TvmsegError(
             f"minutes is {minutes!r}; choose a number above 0, up to {MOST_MINUTES:,}"
         )

@@ -20,6 +20,9 @@ from tvmseg.compiler.ops import Contract, Dense
 from tvmseg.compiler.passes.skip_columns import may_skip
 from tvmseg.compiler.rewriting import Graph, rewrite_pass
 
+FEW_FREQUENCIES = 12
+"""For so few, an inverse's third fold adds more than it saves in multiplies."""
+
 
 def apply_choices(machine: Machine, choose: Chooser) -> tvm.transform.Pass:
     return rewrite_pass("ApplyChoices", partial(_apply, machine, choose))
@@ -60,7 +63,8 @@ def _contract_workload(op: Contract, is_skippable: bool) -> Workload:
 
 
 def _refolded(op: Contract, choices: Choices) -> Contract:
-    levels = op.levels if choices.levels is None else min(op.levels, choices.levels)
+    usual = 2 if op.inverse and len(op.matrix) <= FEW_FREQUENCIES else op.levels
+    levels = min(op.levels, usual if choices.levels is None else choices.levels)
     turns = levels > 1 and (op.turns if choices.turns is None else choices.turns)
     # 16 bits were chosen for sums of this length, and longer ones would round worse.
     if op.bits == 16 or (levels, turns) == (op.levels, op.turns):

@@ -35,6 +35,10 @@ class Address:
     patience: float = PATIENCE_SECONDS
     options: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_board(self) -> bool:
+        return self.kind in OPTIONS
+
 
 def parse_address(device: str) -> Address:
     text = str(device).strip()
