@@ -23,6 +23,7 @@ from typing import Any
 import numpy as np
 
 import tvmseg
+from tvmseg.choices import Choices
 from tvmseg.model.builtin import builtin_model
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.peers.memory import aligned_copy
@@ -64,7 +65,8 @@ def one_race(folders: dict[str, Path], inputs: np.ndarray) -> list[float]:
 
         return stock_metaschedule.load(folders[name])
 
-    tensors = [*map(aligned_copy, inputs)]
+    # An array from another process has a copy of its dtype, and would miss the call in C.
+    tensors = [*map(aligned_copy, inputs.view(np.float32))]
     return [*map(np.median, race([Contender(load(name), tensors) for name in folders], ROUNDS))]
 
 
@@ -95,7 +97,7 @@ def measure(case: str, options: Namespace, folder: Path) -> dict[str, object]:
         )["models"]
         row[name] = {key: result[key] for key in ("verdict", "schedules", "before", "after")} | {
             "seconds": round(monotonic() - start, 1),
-            "choices": [each["site"]["choices"] for each in result["kernels"]],
+            "choices": [str(Choices(**each["site"]["choices"])) for each in result["kernels"]],
         }
         add(name, model, target, records=records)
 

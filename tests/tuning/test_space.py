@@ -97,11 +97,10 @@ def test_a_count_cannot_choose_what_only_a_cache_would_feel(small_bundle):
 
 def test_with_a_record_the_threads_still_change_no_bit(tmp_path):
     case, records = segmenter((256, 384), 300), tmp_path / "records"
-    record_for(
-        case.compile(tmp_path, tuned=False),
-        lambda w: drawn(w) if w.is_kernel else Choices(),
-        records,
-    )
+    default = case.compile(tmp_path, tuned=False)
+    for threads in (1, 2):
+        fields = {"threads": threads, "model_key": str(threads)}
+        record_for(default, lambda w: drawn(w) if w.is_kernel else Choices(), records, **fields)
     one, two = (case.compile(tmp_path / str(n), records=records, threads=n) for n in (1, 2))
     assert {use.source for use in kernel_uses(two)} == {"exact"}
     inputs = case.inputs()

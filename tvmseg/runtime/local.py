@@ -53,7 +53,7 @@ class LocalModel(Model):
         # The general path costs several microseconds, as much as a small model's kernels.
         if (
             type(tensor) is np.ndarray
-            and tensor.dtype is self._input_dtype
+            and tensor.dtype == self._input_dtype
             and tensor.flags.carray
             and (shapes := self._shapes.get(tensor.shape))
         ):
