@@ -7,6 +7,7 @@ source scripts/packages.sh
 
 install_unless g++ g++ binutils
 install_unless ssh openssh-client
+install_unless ps procps
 install_unless /usr/aarch64-linux-gnu/lib/libstdc++.so.6 libc6-arm64-cross libstdc++6-arm64-cross
 install_unless /usr/arm-linux-gnueabihf/lib/libc.so.6 libc6-armhf-cross
 if [ ! -e /usr/sbin/sshd ]; then

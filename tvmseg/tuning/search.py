@@ -49,12 +49,12 @@ class Search:
     @property
     def workloads(self) -> list[Workload]:
         """Of the best, as far as they have been seen."""
-        return [*(self._default.transforms if self._default else ()), *self._kernels]
+        return [*self._transforms, *self._kernels]
 
     @property
     def is_ready(self) -> bool:
         """Whether the default kernels of the best orders have been measured."""
-        return self._default is not None and bool(self._kernels)
+        return bool(self._kernels)
 
     def refuse(self, candidate: Candidate) -> None:
         """None of its schedules may win again, since any of them may be the faulty one."""
@@ -143,9 +143,12 @@ class Search:
         self._retries.appendleft([reference])
 
     @property
+    def _transforms(self) -> list[Workload]:
+        return self._default.transforms if self._default else []
+
+    @property
     def _orders(self) -> Candidate:
-        transforms = self._default.transforms if self._default else ()
-        return changed({workload: self._ranking(workload).ranked()[0] for workload in transforms})
+        return changed({w: self._ranking(w).ranked()[0] for w in self._transforms})
 
     @property
     def _kernels(self) -> dict[Workload, float]:
@@ -166,7 +169,7 @@ class Search:
         return Ranking(shares, knobs, NOISE * self._evidence.is_timed)
 
     def _other_orders(self) -> Iterator[Candidate]:
-        for workload in self._default.transforms if self._default else ():
+        for workload in self._transforms:
             while choices := self._untried(workload):
                 yield {workload: choices}
             hope = self._ranking(workload).ranked(doubt=-1)[0]

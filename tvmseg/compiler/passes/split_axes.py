@@ -50,16 +50,15 @@ def _split(machine: Machine, choose: Chooser, graph: Graph, call: relax.Call) ->
 
 
 def _order(transform: Transform, machine: Machine, choose: Chooser) -> list[int]:
-    axes = sorted(transform.axes)
+    axes = transform.axis_costs
     if len(axes) == 1:
-        return axes
-    frequencies, cells = zip(*(_basis(transform, axis)[0].shape for axis in axes), strict=True)
+        return [axes[0].number]
+    cells, frequencies = zip(*((axis.cells, axis.frequencies) for axis in axes), strict=True)
     kind: Final = "inverse axes" if transform.inverse else "forward axes"
     order = choose(Workload(kind=kind, sizes=cells + frequencies)).order or ()
     if sorted(order) == [*range(len(axes))]:
-        return [axes[number] for number in order]
-    cheapest = cheapest_order(transform.axis_costs, machine.lanes, machine.float_lanes)
-    return [axis.number for axis in cheapest]
+        return [axes[place].number for place in order]
+    return [axis.number for axis in cheapest_order(axes, machine.lanes, machine.float_lanes)]
 
 
 def _contract_last(
