@@ -1,5 +1,6 @@
 """Where files go, and how they appear whole or not at all."""
 
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -50,6 +51,16 @@ def staging_folder(destination: Path) -> Iterator[Path]:
         staging = tempfile.TemporaryDirectory(prefix=".tvmseg-", dir=inside)
     with staging as folder:
         yield Path(folder)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def move_files(names: Sequence[str], source: Path, destination: Path) -> None:

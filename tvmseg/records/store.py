@@ -1,10 +1,8 @@
 """A folder of tuning records: one small JSON file for each model, target and precision."""
 
-import fcntl
 import json
 import os
 import re
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
@@ -14,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, PositiveFloat, ValidationError
 
 from tvmseg.choices import Site
 from tvmseg.errors import TvmsegError, first_line, first_problem
-from tvmseg.files import cache_path, check_folder, whole_file, writing
+from tvmseg.files import cache_path, check_folder, locked, whole_file, writing
 from tvmseg.target import Precision, Target
 
 FORMAT = 1
@@ -119,11 +117,9 @@ def save_record(record: Record, folder: Path, raced: Record | None = None) -> Pa
     """It replaces the one that it has `raced`; but not a better one that came meanwhile."""
     check_folder(folder)
     path = folder / f"{record.name}{ENDING}"
-    with writing(path), ExitStack() as stack:
+    with writing(path):
         folder.mkdir(parents=True, exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, lock)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with writing(path), locked(folder):
         other = stored_record(record.name, folder)
         if other is None or other == raced or record.share <= other.share:
             with whole_file(path) as draft:

@@ -1,6 +1,5 @@
 """A bundle's folder: opened only when whole, and written without harm to other files."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tvmseg.errors import TvmsegError, first_line
-from tvmseg.files import check_folder, move_files, staging_folder
+from tvmseg.files import check_folder, locked, move_files, staging_folder
 from tvmseg.runtime.interface import Interface, TensorSpec
 
 if TYPE_CHECKING:
@@ -94,7 +93,7 @@ def new_bundle(out: Path) -> Iterator[Path]:
     with staging_folder(out) as staging:
         yield staging
         out.mkdir(parents=True, exist_ok=True)
-        with _locked(out):
+        with locked(out):
             check_destination(out)
             # The manifest goes last: until then, its checksums refuse the mixture.
             move_files([*CONTENTS, MANIFEST], staging, out)
@@ -154,13 +153,3 @@ def _own_checksum(fields: dict[str, Any]) -> str:
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
