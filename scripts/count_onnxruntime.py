@@ -22,6 +22,7 @@ from tvmseg.compiler.recognition import recognise
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.files import cache_folder
 from tvmseg.onnx_file import input_spec, read_model, spec_of
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
@@ -110,7 +111,7 @@ def main(path: str) -> None:
     shapes = source.shape, spec_of(model.graph.output[0]).shape
     pruned = hand_pruned_model(method, *shapes)
     quantised = hand_pruned_model(method, *shapes, dense=dynamic_int8)
-    sample = next(iter(typical_inputs((), method.forward.shape, 1).samples))
+    sample = next(iter(typical_inputs((), Preprocessing.assumed(method.forward.shape), 1).samples))
     tensor = sample.tensor.reshape(source.shape)
     expected = np.ravel(open_session(model).run(None, {source.name: tensor})[0]) != 0
 

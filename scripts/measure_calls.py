@@ -18,6 +18,7 @@ from time import perf_counter
 import numpy as np
 
 import tvmseg
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT
@@ -90,7 +91,9 @@ def resident_kib() -> int:
 
 def measure(bundle: Bundle, library: ctypes.CDLL) -> None:
     print(f"{bundle.folder}: import and load take {start_seconds(bundle):.3f} s")
-    samples = typical_inputs((), bundle.interface.input.sample_shape, INPUTS).samples
+    samples = typical_inputs(
+        (), Preprocessing.assumed(bundle.interface.input.sample_shape), INPUTS
+    ).samples
     inputs = np.stack([sample.tensor for sample in samples])
     trials = [Trial(bundle, inputs, library) for _ in range(TRIALS)]
     c, python = np.transpose([trial.microseconds() for trial in trials])

@@ -17,6 +17,7 @@ from onnx import numpy_helper
 
 import tvmseg
 from tvmseg.model.builtin import builtin_model
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.onnx_session import open_session
 from tvmseg.reports.peers import onnxruntime_peer
@@ -49,7 +50,10 @@ def main(folder: Path) -> None:
     own = tvmseg.compile(source, out=folder / "own", tuned=False)
     assert own.manifest.threshold
     network = network_in(onnx.load(source), own.manifest.threshold)
-    inputs = [sample.tensor[None] for sample in typical_inputs((), SHAPE, INPUTS).samples]
+    inputs = [
+        sample.tensor[None]
+        for sample in typical_inputs((), Preprocessing.assumed(SHAPE), INPUTS).samples
+    ]
 
     def against_ours(call: Callable[[np.ndarray], object]) -> Iterator[float]:
         return map(np.median, race([Contender(each, inputs) for each in (tvmseg.load(own), call)]))

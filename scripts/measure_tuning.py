@@ -25,6 +25,7 @@ import numpy as np
 import tvmseg
 from tvmseg.choices import Choices
 from tvmseg.model.builtin import builtin_model
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.peers.memory import aligned_copy
 from tvmseg.reports.race import Contender, race
@@ -74,7 +75,7 @@ def raced(folders: dict[str, Path]) -> dict[str, float]:
     """In several new processes, since where the pages lie moves a time by several per cent."""
     shape = tvmseg.load(folders["default"]).input.shape
     # Tuning saw the first ones.
-    samples = [*typical_inputs([], shape[1:], 2 * INPUTS).samples][INPUTS:]
+    samples = [*typical_inputs([], Preprocessing.assumed(shape[1:]), 2 * INPUTS).samples][INPUTS:]
     inputs = np.stack([sample.tensor.reshape(shape) for sample in samples])
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         times = [*pool.map(one_race, [folders] * PROCESSES, [inputs] * PROCESSES)]

@@ -29,6 +29,7 @@ from tvm.support.popen_pool import PopenPoolExecutor, StatusKind
 from tvmseg.compiler.importer import import_onnx
 from tvmseg.compiler.recognition import recognise
 from tvmseg.onnx_file import input_spec, read_model
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.inputs import typical_inputs
 from tvmseg.reports.peers import onnxruntime_peer
 from tvmseg.reports.peers.hand_pruned import hand_pruned_model
@@ -164,7 +165,10 @@ def main() -> None:
 
     stock, reference = load(options.out), onnxruntime_peer.load(model)
     shape = input_spec(model).shape  # On plain noise, a trained model's mask is empty.
-    inputs = [each.tensor.reshape(shape) for each in typical_inputs([], shape[1:], 8).samples]
+    inputs = [
+        each.tensor.reshape(shape)
+        for each in typical_inputs([], Preprocessing.assumed(shape[1:]), 8).samples
+    ]
     masks = np.array([[stock(x), np.copy(reference(x))] for x in map(aligned_copy, inputs)])
     flipped = np.mean(masks[:, 0] != masks[:, 1])
     print(text := json.dumps(report | {"positive": masks.mean(), "flipped": flipped}, indent=2))

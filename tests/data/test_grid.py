@@ -1,11 +1,11 @@
 import numpy as np
 from matplotlib.path import Path as Polygon
 
-from tvmseg.data.grid import cells_in_boxes, cells_in_view
+from tvmseg.data.grid import Grid
 
 
 def test_row_zero_is_farthest_forward_and_column_zero_farthest_left():
-    cells = cells_in_boxes(np.array([[12.75, 12.55, 0, 0.05, 0.05, 1, 0]]))
+    cells = Grid().cells_in_boxes(np.array([[12.75, 12.55, 0, 0.05, 0.05, 1, 0]]))
     assert np.argwhere(cells).tolist() == [[0, 2]]
 
 
@@ -19,11 +19,11 @@ def test_a_box_covers_the_cell_centres_inside_its_corners():
         corners = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j])
         corners = (corners.real * length + 1j * corners.imag * width) / 2 * np.exp(1j * yaw)
         polygon = Polygon(np.stack([x + corners.real, y + corners.imag], axis=1))
-        cells = cells_in_boxes(np.array([[x, y, 0, length, width, 1.5, yaw]]))
+        cells = Grid().cells_in_boxes(np.array([[x, y, 0, length, width, 1.5, yaw]]))
         np.testing.assert_array_equal(cells.ravel(), polygon.contains_points(points))
 
 
 def test_the_view_is_the_whole_angle_of_a_wedge_that_points_forward():
-    assert cells_in_view(180)[:128].all()
-    assert not cells_in_view(180)[128:].any()
-    assert abs(cells_in_view(90).mean() - 0.25) < 0.005
+    assert Grid().cells_in_view(180)[:128].all()
+    assert not Grid().cells_in_view(180)[128:].any()
+    assert abs(Grid().cells_in_view(90).mean() - 0.25) < 0.005

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tvmseg.data import occupancy_grid, read_samples
-from tvmseg.data.grid import cells_in_boxes, cells_in_view
+from tvmseg.data.grid import Grid
 from tvmseg.errors import TvmsegError
 
 SWEEPS = Path(__file__).parents[3] / "shared/data/sweeps"
@@ -38,8 +38,8 @@ def test_a_sweep_gives_its_grid_truth_and_labelled_cells(tmp_path):
     (sample,) = read_samples([tmp_path / "a.npz"], (256, 256))
     assert sample.name == "a"
     np.testing.assert_array_equal(sample.tensor, occupancy_grid(**SWEEP))
-    np.testing.assert_array_equal(sample.truth, cells_in_boxes(BOXES))
-    np.testing.assert_array_equal(sample.labelled, cells_in_view(80))
+    np.testing.assert_array_equal(sample.truth, Grid().cells_in_boxes(BOXES))
+    np.testing.assert_array_equal(sample.labelled, Grid().cells_in_view(80))
 
 
 def test_a_sweep_without_boxes_has_no_truth_and_one_with_no_vehicle_has_an_empty_truth(tmp_path):
@@ -74,7 +74,7 @@ def test_the_keys_of_an_npz_tell_one_sample_from_a_stack(tmp_path):
     truth, labelled = STACK % 3 * 100, STACK > 7
     np.savez(tmp_path / "a.npz", input=STACK, truth=truth, labelled=labelled)
     np.savez(tmp_path / "b.npz", inputs=STACK, truths=truth, labelled=labelled)
-    single, *rows = read_samples([tmp_path])
+    (single,), rows = (read_samples([tmp_path / name]) for name in ("a.npz", "b.npz"))
     for found in (single.truth, [row.truth for row in rows]):
         np.testing.assert_array_equal(found, truth > 0, strict=True)
     for found in (single.labelled, [row.labelled for row in rows]):
@@ -164,7 +164,7 @@ def test_paths_without_data_are_refused(tmp_path):
     (tmp_path / "a.txt").write_text("text")
     assert "no data" in refusal([])
     assert "No such file" in refusal([tmp_path / "missing.npz"])
-    assert "holds no .npy or .npz" in refusal([tmp_path])
+    assert "holds no data" in refusal([tmp_path])
     assert "known format" in refusal([tmp_path / "a.txt"])
     (tmp_path / "b.npy").symlink_to(tmp_path / "missing")
     assert "broken link" in refusal([tmp_path])

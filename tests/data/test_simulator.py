@@ -6,7 +6,7 @@ import pytest
 from scipy.ndimage import binary_dilation
 
 from tvmseg.data import simulated_samples
-from tvmseg.data.grid import cells_in_boxes
+from tvmseg.data.grid import Grid
 from tvmseg.data.simulator.layout import random_scene
 from tvmseg.data.simulator.lidar import Lidar
 from tvmseg.data.simulator.scene import Footprint, Material, Scene
@@ -42,7 +42,7 @@ def test_scenes_are_independent_labelled_grids_with_vehicles_where_obstacles_are
 def test_vehicles_never_overlap_each_other_or_the_sensor():
     for seed in range(30):
         boxes = random_scene(np.random.default_rng(seed)).boxes()
-        cover = sum((cells_in_boxes(box[None]) for box in boxes), np.zeros((256, 256)))
+        cover = sum((Grid().cells_in_boxes(box[None]) for box in boxes), np.zeros((256, 256)))
         assert cover.max() <= 1
         assert not cover[110:146, 120:136].any()
 

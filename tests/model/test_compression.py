@@ -5,8 +5,8 @@ import pytest
 from scipy import fft
 
 from tvmseg.data import Samples
+from tvmseg.data.split import split_by_sequence
 from tvmseg.model import compression
-from tvmseg.model.split import split_by_sequence
 
 
 def spectra(tensors):

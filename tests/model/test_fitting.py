@@ -6,11 +6,11 @@ import torch
 from scipy import fft
 
 from tvmseg.data import Samples
+from tvmseg.data.split import split_by_sequence
 from tvmseg.model import Segmenter
 from tvmseg.model.compression import compress
 from tvmseg.model.fitting import fit, mirror_signs
 from tvmseg.model.recipe import Recipe
-from tvmseg.model.split import split_by_sequence
 
 
 def compressed(samples):

@@ -6,10 +6,10 @@ import torch
 from scipy import fft
 
 from tvmseg.data import Samples
+from tvmseg.data.split import split_by_sequence
 from tvmseg.model import expansion
 from tvmseg.model.compression import compress
 from tvmseg.model.loss import Loss
-from tvmseg.model.split import split_by_sequence
 
 
 @pytest.mark.parametrize("cells_at_once", [1000, 10**6])

@@ -9,9 +9,9 @@ import torch
 from sklearn.metrics import average_precision_score, f1_score, precision_recall_curve
 
 from tvmseg.data import Sample, Samples
+from tvmseg.data.split import split_by_sequence
 from tvmseg.errors import TvmsegError
 from tvmseg.model import train
-from tvmseg.model.split import split_by_sequence
 
 LEFT = np.indices((16, 20))[1] < 12
 

@@ -8,13 +8,13 @@ from math import prod
 from pathlib import Path
 
 import tvmseg
-from tvmseg.choosing.scoring import split_off_test
 from tvmseg.data import Samples, read_samples, simulated_samples
-from tvmseg.data.grid import SHAPE as GRID_SHAPE
+from tvmseg.data.split import split_by_sequence
 from tvmseg.errors import TvmsegError
 from tvmseg.model.builtin import builtin_model
 from tvmseg.model.limits import check_spectrum
 from tvmseg.onnx_file import read_model
+from tvmseg.preprocessing import DEFAULT_GRID, GRID_SHAPE, Preprocessing
 from tvmseg.reports.batching import read_for
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.target import Precision
@@ -56,7 +56,7 @@ def built_in(data: Paths, c: Sequence[int], layers: Sequence[int]) -> Lineup:
         arguments = "--c", str(c), "--layers", str(layers)
         return Entrant(name, cache(partial(builtin_model, c, layers)), arguments, c, layers)
 
-    samples = _labelled(data, GRID_SHAPE)
+    samples = _labelled(data, DEFAULT_GRID)
     entrants = [entrant(*size) for size in _sizes(c, layers, GRID_SHAPE)]
     description = "the built-in models, trained on simulated LiDAR scenes"
     return Lineup(entrants, description, samples, _described(data, samples))
@@ -70,15 +70,17 @@ def trained(data: Paths, c: Sequence[int], layers: Sequence[int], work: Path, ou
 
         @cache
         def train() -> Path:
-            return Path(tvmseg.train(training, c=c, layers=layers, out=work / file).model)
+            return Path(tvmseg.train(samples, c=c, layers=layers, out=work / file).model)
 
         return Entrant(name, train, (str(out / file),), c, layers)
 
     if not data:
         raise TvmsegError("there is no data to train on; give labelled data, or leave --train out")
-    training, test = split_off_test(read_samples(data))
-    entrants = [entrant(*size) for size in _sizes(c, layers, next(iter(test)).tensor.shape)]
-    description = f"models trained on {len(training):,} of your samples"
+    samples = read_samples(data)
+    split = split_by_sequence(samples, seed=0)
+    test = samples.only(split.test)
+    entrants = [entrant(*size) for size in _sizes(c, layers, samples.preprocessing.shape)]
+    description = f"models trained on {split.training.sum():,} of your samples"
     return Lineup(entrants, description, test, f"{len(test):,} of your samples, held out")
 
 
@@ -88,6 +90,8 @@ def own(data: Paths, files: Paths) -> Lineup:
     if any(other.shape != first.shape for other in others):
         shapes = ", ".join(f"{p} {spec.shape}" for p, spec in zip(paths, inputs, strict=True))
         raise TvmsegError(f"the models' inputs differ ({shapes}); compare models of one shape")
+    if len({read_for(str, first, path) for path in paths}) > 1:
+        raise TvmsegError("the models prepare their inputs differently; compare models that agree")
     samples, _ = read_for(partial(_labelled, data), first, paths[0])
     names = [path.stem for path in paths]
     if len(set(names)) < len(names):
@@ -116,12 +120,13 @@ def _scored_model(path: Path) -> ReferenceModel:
     return model
 
 
-def _labelled(data: Paths, shape: tuple[int, ...]) -> Samples:
+def _labelled(data: Paths, preprocessing: Preprocessing) -> Samples:
     if data:
-        return read_samples(data, shape)
-    if shape != GRID_SHAPE:
+        return read_samples(data, preprocessing)
+    if preprocessing.cell_size is None:
+        shape = preprocessing.shape
         raise TvmsegError(f"no scenes of shape {shape} can be simulated; give labelled data")
-    return simulated_samples(SIMULATED_SCENES)
+    return simulated_samples(SIMULATED_SCENES, grid=preprocessing)
 
 
 def _described(data: Paths, samples: Samples) -> str:

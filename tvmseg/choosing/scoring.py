@@ -1,27 +1,13 @@
 """The labelled samples that every candidate is scored on."""
 
-from itertools import compress
-
-import numpy as np
-
 from tvmseg.data import Sample, Samples
 from tvmseg.encodings import InputEncoding
-from tvmseg.errors import TvmsegError
-from tvmseg.model.split import split_by_sequence
-from tvmseg.progress import note, track
-from tvmseg.reports.evaluation import NO_POSITIVES, check_labels
+from tvmseg.progress import track
+from tvmseg.reports.evaluation import check_labels, no_positives
 from tvmseg.reports.layout import encoded_samples
 from tvmseg.reports.score_counts import labelled_cells
 
 HELD_BYTES = 512 << 20
-
-
-def split_off_test(samples: Samples) -> tuple[Samples, Samples]:
-    """What `train` may see, for fitting and validation, and the test split."""
-    split = split_by_sequence(samples.sequences, seed=0)
-    if len(set(samples.sequences)) == 1:
-        note("The data is one sequence, so its last tenth tests; scores may be optimistic.")
-    return _subset(samples, split.training), _subset(samples, split.validation)
 
 
 def checked(samples: Samples, encoding: InputEncoding) -> Samples:
@@ -39,9 +25,5 @@ def checked(samples: Samples, encoding: InputEncoding) -> Samples:
         if size <= HELD_BYTES:
             held.append(sample)
     if not has_positives:
-        raise TvmsegError(NO_POSITIVES)
+        raise no_positives(samples)
     return Samples.of(held) if size <= HELD_BYTES else samples
-
-
-def _subset(samples: Samples, flags: np.ndarray) -> Samples:
-    return Samples(tuple(compress(samples.sequences, flags)), lambda: compress(samples, flags))

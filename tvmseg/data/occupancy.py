@@ -16,9 +16,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from tvmseg.data.checks import finite_float32, real_array
-from tvmseg.data.grid import CENTRES, HALF_WIDTH
+from tvmseg.data.grid import Grid
 from tvmseg.errors import TvmsegError
 
+CENTRES, HALF_WIDTH = Grid().centres[0], Grid().reach
 MAX_POINTS = 10_000_000
 UNKNOWN = 0.5
 

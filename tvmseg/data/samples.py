@@ -2,9 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import compress
 
 import numpy as np
+
+from tvmseg.data.recording import Frame, Part, Recording
+from tvmseg.preprocessing import Preprocessing
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """Where a sample came from. The tiles of one map share this."""
+
+    part: Part
+    frame: Frame
+    recording: Recording
+    preprocessing: Preprocessing
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +34,15 @@ class Sample:
     """bool, of the tensor's shape: the cells that count. None means all."""
     stored_as: str = "float32"
     """The tensor's type in its file, which tells a grid of bytes from one of probabilities."""
+    origin: Origin | None = None
+
+    @property
+    def place(self) -> str:
+        """What names it in an error."""
+        if self.origin is None:
+            return f"sample {self.name}"
+        part = self.origin.part
+        return str(part.path) if len(part.frames) == 1 else f"{self.name} in {part.path}"
 
 
 @dataclass(frozen=True)
@@ -37,13 +59,14 @@ class Samples:
     def __iter__(self) -> Iterator[Sample]:
         return self.read()
 
+    def __str__(self) -> str:
+        return "the data"
+
+    def only(self, flags: np.ndarray) -> "Samples":
+        """Those whose flag is set."""
+        return Samples(tuple(compress(self.sequences, flags)), lambda: compress(self, flags))
+
     @staticmethod
     def of(samples: Iterable[Sample]) -> "Samples":
         held = tuple(samples)
         return Samples(tuple(sample.sequence for sample in held), lambda: iter(held))
-
-    @staticmethod
-    def joined(parts: Iterable["Samples"]) -> "Samples":
-        held = tuple(parts)
-        sequences = tuple(chain.from_iterable(part.sequences for part in held))
-        return Samples(sequences, lambda: chain.from_iterable(held))

@@ -11,10 +11,10 @@ from scipy import fft
 
 from tvmseg.data import Sample, Samples
 from tvmseg.data.checks import binary_mask, check_shape, finite_float32
+from tvmseg.data.split import Split
 from tvmseg.errors import TvmsegError
 from tvmseg.model.limits import check_spectrum
 from tvmseg.model.mask import MagnitudeTally
-from tvmseg.model.split import Split
 from tvmseg.progress import track
 
 # The mask is first guessed from the samples that fit both limits, which are held whole.

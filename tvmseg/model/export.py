@@ -4,16 +4,27 @@ import io
 import warnings
 from pathlib import Path
 
+import onnx
 import torch
 
 from tvmseg.files import whole_file, writing
 from tvmseg.model.segmenter import Segmenter
+from tvmseg.onnx_metadata import Metadata, SplitRecord, write_metadata
+from tvmseg.preprocessing import Preprocessing
 
 OPSET = 17
 
 
-def export_onnx(segmenter: Segmenter, path: str | Path) -> None:
-    """One self-contained file: float32 `grid` [1, *shape] in, bool `mask` out."""
+def export_onnx(
+    segmenter: Segmenter,
+    path: str | Path,
+    preprocessing: Preprocessing | None = None,
+    split: SplitRecord | None = None,
+) -> None:
+    """One self-contained file: float32 `grid` [1, *shape] in, bool `mask` out.
+
+    With `preprocessing`, commands and bundles prepare data for it in that way.
+    """
     model = io.BytesIO()
     # The tracing exporter needs no further package and records no paths, but warns that it is old.
     with warnings.catch_warnings(action="ignore"):
@@ -26,5 +37,8 @@ def export_onnx(segmenter: Segmenter, path: str | Path) -> None:
             opset_version=OPSET,
             dynamo=False,
         )
+    exported = onnx.load_from_string(model.getvalue())
+    if preprocessing is not None:
+        write_metadata(exported, Metadata(preprocessing, split))
     with writing(Path(path)), whole_file(Path(path)) as staged:
-        staged.write_bytes(model.getbuffer())
+        staged.write_bytes(exported.SerializeToString())

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from tvmseg.data.split import Split
 from tvmseg.errors import TvmsegError
 from tvmseg.model.compression import Compressed
 from tvmseg.model.loss import Loss
 from tvmseg.model.recipe import Recipe
-from tvmseg.model.split import Split
 from tvmseg.model.standardised import Standardised
 from tvmseg.progress import track
 

@@ -10,6 +10,8 @@ import torch
 
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
 from tvmseg.data.readers import READERS
+from tvmseg.data.readers.sources import readers_for
+from tvmseg.data.split import Split, split_by_sequence
 from tvmseg.errors import TvmsegError
 from tvmseg.files import staging_folder, writing
 from tvmseg.model.compression import Compressed, compress
@@ -18,7 +20,6 @@ from tvmseg.model.fitting import fit
 from tvmseg.model.limits import check_network, check_seed
 from tvmseg.model.recipe import general_recipe, simulated_recipe
 from tvmseg.model.segmenter import Segmenter
-from tvmseg.model.split import Split, split_by_sequence
 from tvmseg.model.threshold import best_threshold
 from tvmseg.progress import note
 
@@ -64,7 +65,7 @@ def train(
     given = _samples_in(data)
     _check_writable(out)
     samples = simulated_samples(SIMULATED_SCENES, seed, training=True) if given is None else given
-    split = split_by_sequence(samples.sequences, seed)
+    split = split_by_sequence(samples, seed)
     if len(set(samples.sequences)) == 1:
         note("The data is one sequence, so its last tenth validates; scores may be optimistic.")
     compressed = compress(samples, split, c, "Simulating scenes" if given is None else "Reading")
@@ -78,7 +79,7 @@ def train(
     if point.f1 < POOR_F1:
         note(f"The model is poor (validation F1 {point.f1:.2f}); try more sequences or a larger c.")
     segmenter.threshold.fill_(point.threshold)
-    export_onnx(segmenter, out)
+    export_onnx(segmenter, out, getattr(samples, "preprocessing", None))
     return TrainingReport(
         model=str(out),
         simulated=given is None,
@@ -130,7 +131,7 @@ def _check_writable(out: Path) -> None:
         is_folder = out.is_dir()
     if is_folder:
         raise TvmsegError(f"{out} is a folder; give the name of a file, such as model.onnx")
-    if out.suffix.lower() in {reader.suffix for reader in READERS}:
+    if readers_for(out, READERS):
         raise TvmsegError(f"{out} is the name of a data file; give one such as model.onnx")
     with staging_folder(out):
         pass

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
+import onnx
 
 from tvmseg.data import Sample, Samples
 from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import read_model
+from tvmseg.onnx_metadata import preprocessing_of
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.inputs import Inputs, Paths, in_batches, typical_inputs
 from tvmseg.reports.layout import GraphView, encoded_samples
 from tvmseg.reports.reference import ReferenceModel
@@ -22,18 +25,19 @@ T = TypeVar("T")
 
 
 def read_for(
-    read: Callable[[tuple[int, ...]], T], source: TensorSpec, onnx_file: Path
+    read: Callable[[Preprocessing], T], source: TensorSpec, onnx_file: Path
 ) -> tuple[T, int]:
-    """`read(shape)` for the shape of the model's samples, and how many of them one call takes."""
+    """`read` under the model's preprocessing, and how many samples one call takes."""
     batch, *shape = source.shape
-    if batch == 1 or not shape or not _has_batch_axis(onnx_file):
-        return read(source.sample_shape), 1
+    model = read_model(onnx_file)
+    if batch == 1 or not shape or not _has_batch_axis(model):
+        return read(preprocessing_of(model, source.sample_shape)), 1
     try:
-        return read(tuple(shape)), batch
+        return read(preprocessing_of(model, tuple(shape))), batch
     except TvmsegError as error:
         try:
             # The data may be in whole batches already.
-            return read(source.shape), 1
+            return read(Preprocessing(source.shape)), 1
         except TvmsegError:
             raise error from None
 
@@ -85,13 +89,13 @@ def _groups(samples: Iterable[Sample], batch: int) -> Iterator[tuple[list[Sample
         yield group, np.stack([group[row % len(group)].tensor for row in range(batch)])
 
 
-def _has_batch_axis(onnx_file: Path) -> bool:
+def _has_batch_axis(model: onnx.ModelProto) -> bool:
     """Whether a row's results depend on neither its place nor the other rows.
 
     The shape alone does not tell a batch of grids from a volume.
     """
     try:
-        reference = ReferenceModel(read_model(onnx_file))
+        reference = ReferenceModel(model)
     except TvmsegError:  # A bundle may run although ONNX Runtime lacks one of its operators.
         return False
     tensor = np.random.default_rng(0).random(reference.input.shape, np.float32)

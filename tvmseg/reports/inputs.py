@@ -9,8 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
-from tvmseg.data.grid import SHAPE as GRID_SHAPE
 from tvmseg.encodings import UNKNOWN, ByteGrid
+from tvmseg.preparation.host import preparer
+from tvmseg.preprocessing import Preprocessing
 
 Paths = Sequence[str | Path] | str | Path
 
@@ -23,14 +24,16 @@ class Inputs:
     samples: Samples
 
 
-def typical_inputs(data: Paths, shape: tuple[int, ...], count: int) -> Inputs:
+def typical_inputs(data: Paths, preprocessing: Preprocessing, count: int) -> Inputs:
     """The user's data; without any, `count` made-up tensors that look like a model's usual diet."""
     if not isinstance(data, Sequence) or data:
-        return Inputs("your data", read_samples(data, shape))
-    if shape == GRID_SHAPE:
-        return Inputs("simulated LiDAR scenes", simulated_samples(count, seed=0))
+        return Inputs("your data", read_samples(data, preprocessing))
+    if preprocessing.cell_size is not None:
+        return Inputs("simulated LiDAR scenes", simulated_samples(count, grid=preprocessing))
     random = np.random.default_rng(0)
-    fields = (_smooth_field(random, shape) for _ in range(count))
+    fields = (_smooth_field(random, preprocessing.shape) for _ in range(count))
+    if preprocessing.normalise:
+        fields = (preparer(preprocessing).prepare(field) for field in fields)
     return Inputs("smooth random fields", _samples(fields))
 
 

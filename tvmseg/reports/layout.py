@@ -80,7 +80,7 @@ def _bytes_of(sample: Sample, grid: ByteGrid) -> np.ndarray:
     is_valid = grid.accepts(values) if is_bytes else (values >= 0) & (values <= 1)
     if not is_valid.all():
         raise TvmsegError(
-            f"{sample.name} holds {values[~is_valid][0]:g}, which this bundle's input cannot; give "
-            f"probabilities from 0 to 1, or an array of {grid.dtype} with {grid.description}"
+            f"{sample.place} holds {values[~is_valid][0]:g}, which this bundle's input cannot; "
+            f"give probabilities from 0 to 1, or an array of {grid.dtype} with {grid.description}"
         )
     return values.astype(grid.dtype) if is_bytes else grid.encode(values)

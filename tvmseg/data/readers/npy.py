@@ -1,39 +1,37 @@
 """An .npy file: one tensor or a stack of them, without truths."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tvmseg.data.checks import check_shape, finite_float32
 from tvmseg.data.readers.reader import Reader, Source
 from tvmseg.data.readers.stored_array import StoredArray, stored_array
-from tvmseg.data.samples import Sample, Samples
-from tvmseg.errors import TvmsegError
+from tvmseg.data.recording import Frame, Part
+from tvmseg.data.tensor import Tensor
+from tvmseg.preprocessing import Preprocessing
 
 
-def open_npy(source: Source, shape: tuple[int, ...] | None) -> Samples:
+def open_npy(source: Source, model: Preprocessing | None) -> Part:
     array = stored_array(source.path)
-    if array.shape[1:] == shape:
+    if model and len(array.shape) == len(model.shape) + 1:
         return _stack(source, array)
-    check_shape(array.shape, shape, str(array))
+    check_shape(array.shape, None, str(array))
 
-    def read() -> Iterator[Sample]:
-        tensor = finite_float32(array.read(), str(array))
-        yield Sample(source.name, source.folder_sequence, tensor, stored_as=array.dtype.name)
+    def read(_: Sequence[int]) -> Iterator[Tensor]:
+        yield Tensor(finite_float32(array.read(), str(array)), stored_as=array.dtype.name)
 
-    return Samples((source.folder_sequence,), read)
+    return Part(source.path, "arrays", Tensor, [source.frame(array.shape)], read)
 
 
-def _stack(source: Source, array: StoredArray) -> Samples:
-    count, sequence = array.shape[0], str(source.path)
-    if count == 0:
-        raise TvmsegError(f"{array} is a stack of no tensors; fill it, or remove it")
-    check_shape(array.shape[1:], None, f"each row of {array}")
+def _stack(source: Source, array: StoredArray) -> Part:
+    count, sequence, shape = array.checked_rows(), str(source.path), array.shape[1:]
 
-    def read() -> Iterator[Sample]:
-        for row, values in enumerate(array.rows()):
+    def read(rows: Sequence[int]) -> Iterator[Tensor]:
+        for row, values in zip(rows, array.rows(rows), strict=True):
             tensor = finite_float32(values, f"row {row} of {array}")
-            yield Sample(source.row_name(row, count), sequence, tensor, stored_as=array.dtype.name)
+            yield Tensor(tensor, stored_as=array.dtype.name)
 
-    return Samples((sequence,) * count, read)
+    frames = [Frame(source.row_name(row, count), sequence, shape) for row in range(count)]
+    return Part(source.path, "arrays", Tensor, frames, read)
 
 
-READER = Reader(".npy", "a tensor or a stack of them", open_npy)
+READER = Reader((".npy",), "a tensor or a stack of them", open_npy)

@@ -1,6 +1,6 @@
 """An .npz of tensors. The keys tell one sample (`input`) from a stack (`inputs`)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 
 import numpy as np
@@ -8,13 +8,13 @@ import numpy as np
 from tvmseg.data.checks import binary_mask, check_shape, finite_float32
 from tvmseg.data.readers.reader import Reader, Source
 from tvmseg.data.readers.stored_array import StoredArray, array_names, stored_array
-from tvmseg.data.samples import Sample, Samples
+from tvmseg.data.recording import Frame, Part
+from tvmseg.data.tensor import Tensor
 from tvmseg.errors import TvmsegError
+from tvmseg.preprocessing import Preprocessing
 
-MAX_ROWS = 10_000_000
 
-
-def open_arrays(source: Source, shape: tuple[int, ...] | None) -> Samples | None:
+def open_arrays(source: Source, _: Preprocessing | None) -> Part | None:
     names = array_names(source.path)
     single, stack = names & {"input", "truth"}, names & {"inputs", "truths"}
     if single and stack:
@@ -23,46 +23,41 @@ def open_arrays(source: Source, shape: tuple[int, ...] | None) -> Samples | None
             "use 'input' and 'truth' for one sample, or 'inputs' and 'truths' for a stack"
         )
     if "input" in names:
-        return _single(source, names, shape)
+        return _single(source, names)
     if "inputs" in names:
-        return _stack(source, names, shape)
+        return _stack(source, names)
     return None
 
 
-def _single(source: Source, names: set[str], shape: tuple[int, ...] | None) -> Samples:
+def _single(source: Source, names: set[str]) -> Part:
     tensor = stored_array(source.path, "input")
-    check_shape(tensor.shape, shape, str(tensor))
+    check_shape(tensor.shape, None, str(tensor))
     masks = [_beside(tensor, key, names) for key in ("truth", "labelled")]
 
-    def read() -> Iterator[Sample]:
+    def read(_: Sequence[int]) -> Iterator[Tensor]:
         values = finite_float32(tensor.read(), str(tensor))
         truth, labelled = (
             binary_mask(mask.read(), mask.shape, str(mask)) if mask else None for mask in masks
         )
-        yield Sample(
-            source.name, source.folder_sequence, values, truth, labelled, tensor.dtype.name
-        )
+        yield Tensor(values, truth, labelled, tensor.dtype.name)
 
-    return Samples((source.folder_sequence,), read)
+    return Part(source.path, "arrays", Tensor, [source.frame(tensor.shape)], read)
 
 
-def _stack(source: Source, names: set[str], shape: tuple[int, ...] | None) -> Samples:
+def _stack(source: Source, names: set[str]) -> Part:
     tensors = stored_array(source.path, "inputs")
-    check_shape(tensors.shape[1:], shape, f"each row of {tensors}")
-    count = tensors.shape[0]
-    if not 1 <= count <= MAX_ROWS:
-        raise TvmsegError(f"{tensors} has {count:,} rows; give 1 to {MAX_ROWS:,} in one file")
-    truths, labelled = (_beside(tensors, key, names) for key in ("truths", "labelled"))
+    count, shape = tensors.checked_rows(), tensors.shape[1:]
+    masks = [_beside(tensors, key, names) for key in ("truths", "labelled")]
     sequences = _sequences(source, count) if "sequences" in names else (str(source.path),) * count
 
-    def read() -> Iterator[Sample]:
-        rows = zip(tensors.rows(), _mask_rows(truths), _mask_rows(labelled), strict=False)
-        for row, (values, truth, counted) in enumerate(rows):
+    def read(rows: Sequence[int]) -> Iterator[Tensor]:
+        truths, labelled = (_mask_rows(mask, rows) for mask in masks)
+        for row, values in zip(rows, tensors.rows(rows), strict=True):
             tensor = finite_float32(values, f"row {row} of {tensors}")
-            name = source.row_name(row, count)
-            yield Sample(name, sequences[row], tensor, truth, counted, tensors.dtype.name)
+            yield Tensor(tensor, next(truths), next(labelled), tensors.dtype.name)
 
-    return Samples(sequences, read)
+    frames = [Frame(source.row_name(row, count), sequences[row], shape) for row in range(count)]
+    return Part(source.path, "arrays", Tensor, frames, read)
 
 
 def _beside(tensor: StoredArray, key: str, names: set[str]) -> StoredArray | None:
@@ -77,12 +72,12 @@ def _beside(tensor: StoredArray, key: str, names: set[str]) -> StoredArray | Non
     return mask
 
 
-def _mask_rows(masks: StoredArray | None) -> Iterator[np.ndarray | None]:
+def _mask_rows(masks: StoredArray | None, rows: Sequence[int]) -> Iterator[np.ndarray | None]:
     if masks is None:
         return repeat(None)
     return (
         binary_mask(values, masks.shape[1:], f"row {row} of {masks}")
-        for row, values in enumerate(masks.rows())
+        for row, values in zip(rows, masks.rows(rows), strict=True)
     )
 
 
@@ -92,4 +87,4 @@ def _sequences(source: Source, count: int) -> tuple[str, ...]:
     return tuple(f"{source.path}:{label}" for label in labels.read().tolist())
 
 
-READER = Reader(".npz", "'input' (one tensor) or 'inputs' (a stack)", open_arrays)
+READER = Reader((".npz",), "'input' (one tensor) or 'inputs' (a stack)", open_arrays)

@@ -1,33 +1,24 @@
 """An .npz of one LiDAR sweep: `points`, `origin`, and optionally `boxes` and their view."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from tvmseg.data import grid
-from tvmseg.data.checks import check_shape, finite_float32
-from tvmseg.data.occupancy import MAX_POINTS
+from tvmseg.data.checks import check_shape
 from tvmseg.data.readers.reader import Reader, Source
 from tvmseg.data.readers.stored_array import StoredArray, array_names, stored_array
-from tvmseg.data.samples import Sample, Samples
-from tvmseg.data.sweep import ALL_ROUND, Sweep
+from tvmseg.data.recording import Part
+from tvmseg.data.sweep import ALL_ROUND, MAX_BOXES, Sweep
 from tvmseg.errors import TvmsegError
+from tvmseg.preparation.limits import MAX_POINTS
+from tvmseg.preprocessing import Preprocessing
 
-MAX_BOXES = 10_000
 
-
-def open_sweep(source: Source, shape: tuple[int, ...] | None) -> Samples | None:
+def open_sweep(source: Source, _: Preprocessing | None) -> Part | None:
     path = source.path
     names = array_names(path)
     if "points" not in names:
         return None
     if "origin" not in names:
         raise TvmsegError(f"{path} has 'points' but no 'origin'; add the sensor's x, y and z")
-    if shape not in (None, grid.SHAPE):
-        raise TvmsegError(
-            f"{path} is a sweep, which makes a {grid.SHAPE} grid, but the model takes {shape}; "
-            "give arrays of that shape"
-        )
     points, origin = stored_array(path, "points"), stored_array(path, "origin")
     boxes = stored_array(path, "boxes") if "boxes" in names else None
     view = stored_array(path, "labelled_fov_deg") if "labelled_fov_deg" in names else None
@@ -38,20 +29,11 @@ def open_sweep(source: Source, shape: tuple[int, ...] | None) -> Samples | None:
     if view and view.shape not in ((), (1,)):
         raise TvmsegError(f"{view} has shape {view.shape}; give one angle in degrees")
 
-    def read() -> Iterator[Sample]:
-        sweep = Sweep(
-            points.read(),
-            origin.read(),
-            _read_boxes(boxes) if boxes else None,
-            _read_view(view) if view else ALL_ROUND,
-        )
-        try:
-            sample = sweep.sample(source.name, source.folder_sequence)
-        except TvmsegError as error:
-            raise TvmsegError(f"{path}: {error}") from error
-        yield sample
+    def read(_: Sequence[int]) -> Iterator[Sweep]:
+        vehicles = boxes.read().reshape(-1, 7) if boxes else None
+        yield Sweep(points.read(), origin.read(), vehicles, _read_view(view) if view else ALL_ROUND)
 
-    return Samples((source.folder_sequence,), read)
+    return Part(path, "sweeps", Sweep, [source.frame()], read)
 
 
 def _check_table(array: StoredArray, columns: int, max_rows: int) -> None:
@@ -61,16 +43,6 @@ def _check_table(array: StoredArray, columns: int, max_rows: int) -> None:
         )
 
 
-def _read_boxes(array: StoredArray) -> np.ndarray:
-    boxes = finite_float32(array.read(), str(array)).reshape(-1, 7)
-    if (boxes[:, 3:5] <= 0).any():
-        raise TvmsegError(
-            f"{array} has a length or width that is not positive; "
-            "give x, y, z, length, width, height and yaw"
-        )
-    return boxes
-
-
 def _read_view(array: StoredArray) -> float:
     degrees = float(array.read().item())
     if not 0 < degrees <= ALL_ROUND:
@@ -78,4 +50,4 @@ def _read_view(array: StoredArray) -> float:
     return degrees
 
 
-READER = Reader(".npz", "'points' and 'origin' (a sweep)", open_sweep)
+READER = Reader((".npz",), "'points' and 'origin' (a sweep)", open_sweep)

@@ -7,8 +7,8 @@ import math
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -17,10 +17,12 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy_format
 
-from tvmseg.data.checks import REAL_KINDS
-from tvmseg.errors import TvmsegError, first_line
+from tvmseg.data.checks import REAL_KINDS, check_shape
+from tvmseg.data.readers.reader import reading
+from tvmseg.errors import TvmsegError
 
 MAX_BYTES_AT_ONCE = 2**31
+MAX_ROWS = 2_000_000
 
 # What zipfile and NumPy's header parser raise on a damaged file.
 _DAMAGE = (
@@ -53,14 +55,22 @@ class StoredArray:
             stream.seek(self.offset)
             return self._take(stream, self.shape)
 
-    def rows(self) -> Iterator[np.ndarray]:
-        """The tensors along the first axis."""
+    def checked_rows(self) -> int:
+        """How many tensors it holds as a stack."""
+        check_shape(self.shape[1:], None, f"each row of {self}")
+        if not 1 <= (count := self.shape[0]) <= MAX_ROWS:
+            raise TvmsegError(f"{self} has {count:,} rows; give 1 to {MAX_ROWS:,} in one file")
+        return count
+
+    def rows(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        """These tensors along the first axis."""
         if self.fortran_order:  # Each row is spread over the whole file.
-            yield from self.read()
+            yield from map(self.read().__getitem__, numbers)
             return
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         with _opened(self.path, self.key) as (stream, _):
-            stream.seek(self.offset)
-            for _ in range(self.shape[0]):
+            for number in numbers:
+                stream.seek(self.offset + number * row_bytes)
                 yield self._take(stream, self.shape[1:])
 
     def _take(self, stream: IO[bytes], shape: tuple[int, ...]) -> np.ndarray:
@@ -108,20 +118,5 @@ def _opened(path: Path, key: str | None) -> Iterator[tuple[IO[bytes], int]]:
                 yield member, archive.getinfo(f"{key}.npy").file_size
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        if path.stat().st_size == 0:
-            raise TvmsegError(f"{path} is empty; save it again, or remove it")
-        yield
-    except TvmsegError:
-        raise
-    except OSError as error:
-        raise TvmsegError(
-            f"cannot read {path}: {error.strerror or first_line(error)}; check the file"
-        ) from error
-    except _DAMAGE as error:
-        raise TvmsegError(
-            f"{path} is damaged, or is not a NumPy {path.suffix} file ({first_line(error, 80)}); "
-            "save it again"
-        ) from error
+def _reading(path: Path) -> AbstractContextManager[None]:
+    return reading(path, f"a NumPy {path.suffix} file", _DAMAGE)

@@ -1,21 +1,28 @@
 """Simulated LiDAR sweeps of streets and car parks: the data that needs no download."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
+from pathlib import Path
 
 import numpy as np
 
-from tvmseg.data.samples import Sample, Samples
+from tvmseg.data.dataset import Dataset
+from tvmseg.data.recording import Frame, Part
 from tvmseg.data.simulator.layout import random_scene
 from tvmseg.data.simulator.lidar import random_lidar
 from tvmseg.data.simulator.terrain import ground_heights
 from tvmseg.data.sweep import Sweep
 from tvmseg.errors import TvmsegError
+from tvmseg.preprocessing import DEFAULT_GRID, Preprocessing
 
-MAX_SCENES = 10_000_000
+VERSION = 1
+"""Raise this when the scenes change, so that no store mixes two kinds."""
+MAX_SCENES = 2_000_000
 
 
-def simulated_samples(count: int, seed: int = 0, *, training: bool = False) -> Samples:
+def simulated_samples(
+    count: int, seed: int = 0, *, training: bool = False, grid: Preprocessing = DEFAULT_GRID
+) -> Dataset:
     """`count` independent scenes; scene i is the same whatever the count.
 
     Training draws from a stream of its own, so no seed here repeats a scene that a model saw.
@@ -24,14 +31,16 @@ def simulated_samples(count: int, seed: int = 0, *, training: bool = False) -> S
         raise TvmsegError(f"cannot simulate {count} scenes; ask for 1 to {MAX_SCENES:,}")
     if not isinstance(seed, Integral) or seed < 0:
         raise TvmsegError(f"the seed is {seed}; give a whole number, 0 or more")
-    names = tuple(f"simulated/{index:04}" for index in range(count))
+    names = (f"simulated/{index:04}" for index in range(count))
 
-    def read() -> Iterator[Sample]:
-        for index, name in enumerate(names):
+    def read(indices: Sequence[int]) -> Iterator[Sweep]:
+        for index in indices:
             stream = np.random.SeedSequence(seed, spawn_key=(int(training), index))
-            yield simulated_sweep(np.random.default_rng(stream)).sample(name, name)
+            yield simulated_sweep(np.random.default_rng(stream))
 
-    return Samples(names, read)
+    path = Path(f"the simulator (version {VERSION}, seed {seed}{', training' * training})")
+    part = Part(path, "sweeps", Sweep, [Frame(name, name) for name in names], read)
+    return Dataset.of_parts([part], grid, "simulated LiDAR scenes")
 
 
 def simulated_sweep(rng: np.random.Generator) -> Sweep:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tvmseg.data.occupancy import BEARINGS
+from tvmseg.preparation.limits import BEARINGS
 
 MAX_RANGE = 40.0
 

@@ -1,0 +1,1 @@
+"""From points and tensors to a model's input: the kernels, and the calls to them."""
