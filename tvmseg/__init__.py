@@ -10,9 +10,9 @@ from tvmseg.lazy import lazy_names
 if TYPE_CHECKING:
     from tvmseg.choosing.choice import choose as choose
     from tvmseg.compilation import compile as compile
-    from tvmseg.data import occupancy_grid as occupancy_grid
     from tvmseg.errors import TvmsegError as TvmsegError
     from tvmseg.model.training import train as train
+    from tvmseg.preparation.host import occupancy_grid as occupancy_grid
     from tvmseg.probing.probe import probe as probe
     from tvmseg.reports.benchmark import bench as bench
     from tvmseg.reports.evaluation import evaluate as evaluate
@@ -34,7 +34,7 @@ __all__, __getattr__ = lazy_names(
     evaluate="reports.evaluation",
     inspect="reports.inspection",
     load="runtime.local",
-    occupancy_grid="data",
+    occupancy_grid="preparation.host",
     probe="probing.probe",
     run="reports.segmentation",
     selftest="reports.self_test",

@@ -27,6 +27,17 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
+@contextmanager
+def using_cache() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise TvmsegError(
+            f"cannot use the cache at {error.filename}: {error.strerror}; "
+            "set TVMSEG_CACHE to a folder that you can write"
+        ) from error
+
+
 def check_folder(path: Path) -> None:
     """Refuse a path that is taken by something other than a folder."""
     if os.path.lexists(path) and not path.is_dir():

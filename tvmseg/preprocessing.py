@@ -56,6 +56,13 @@ class Preprocessing:
     def cells(self) -> int:
         return math.prod(self.shape)
 
+    def check_takes_sweeps(self) -> None:
+        if self.cell_size is None:
+            raise TvmsegError(
+                f"a sweep makes an occupancy grid, but the model takes tensors of shape "
+                f"{self.shape} with no cell size; give such tensors, or train on sweeps"
+            )
+
     @staticmethod
     def assumed(shape: tuple[int, ...]) -> "Preprocessing":
         """For a model that does not say: tensors as they are, and sweeps on the default grid."""

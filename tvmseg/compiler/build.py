@@ -17,11 +17,14 @@ from tvmseg.compiler.instruction_sets import with_all_flags
 from tvmseg.compiler.linking import link
 from tvmseg.compiler.machine import Machine
 from tvmseg.compiler.pipeline import analysis_passes, machine_passes
+from tvmseg.compiler.preparation.code import preparation_code
 from tvmseg.compiler.recognition import method_of
 from tvmseg.compiler.tuning_log import model_key, tuning_log, weights_key
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
+from tvmseg.onnx_metadata import preprocessing_of, read_metadata
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.records.matching import Advice
 from tvmseg.records.store import Shelf
 from tvmseg.runtime.build_log import BuildLog
@@ -79,6 +82,9 @@ def _build(
     results = [options.result_spec(output) for output in outputs]
     scores = options.result_spec(*_specs(["scores"], module["scores"])) if threshold else None
 
+    preprocessing = _preprocessing(model)
+    preparation = preprocessing and preparation_code(preprocessing, options.input, machine, prefix)
+
     passes, found = [measure_pass("Import", module)], []
 
     def apply(steps: list[tvm.transform.Pass], module: tvm.IRModule) -> tvm.IRModule:
@@ -124,14 +130,19 @@ def _build(
         mask_encoding=options.mask,
         batch=options.batch,
         threads=options.threads,
+        preprocessing=preprocessing,
         c=kept,
         prefix=prefix,
         weight_bytes=len(code.weights),
         workspace_bytes=code.workspace_bytes,
     )
     interface = Interface.of(source, results, scores, main, options.input, options.batch)
-    link(code, machine, manifest, interface, folder)
+    link(code, machine, manifest, interface, folder, preparation=preparation)
     seal(folder, manifest)
+
+
+def _preprocessing(model: onnx.ModelProto) -> Preprocessing | None:
+    return read_metadata(model) and preprocessing_of(model, input_spec(model).sample_shape)
 
 
 def _declaring(model: onnx.ModelProto, outputs: list[TensorSpec]) -> onnx.ModelProto:

@@ -1,5 +1,6 @@
 """Writes model.h, and the C that stands between its functions and the kernels."""
 
+from collections.abc import Mapping
 from math import isfinite
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from tvmseg.compiler.instruction_sets import needs_of
 from tvmseg.compiler.machine import Machine
+from tvmseg.preparation import settings
 from tvmseg.runtime.c_source import c_shape, c_string, c_type, fill
 from tvmseg.runtime.interface import (
     MESSAGE_BYTES,
     NOT_FINITE,
+    PREPARATION_ERRORS,
     WORKSPACE_ALIGNMENT,
     Interface,
     Status,
@@ -19,10 +22,22 @@ from tvmseg.runtime.interface import (
 from tvmseg.runtime.manifest import Manifest
 
 TEMPLATES = Path(__file__).parent / "templates"
+STATUSES = {status.name: status.value for status in Status}
+LIMITS = {
+    "max_points": settings.MAX_POINTS,
+    "max_stride": settings.MAX_STRIDE,
+    "max_side": settings.MAX_SIDE,
+    "max_cells": settings.MAX_RESIZED_CELLS,
+}
 
 
 def write_c(
-    manifest: Manifest, interface: Interface, machine: Machine, fingerprint: str, folder: Path
+    manifest: Manifest,
+    interface: Interface,
+    machine: Machine,
+    fingerprint: str,
+    preparation: dict[str, object],
+    folder: Path,
 ) -> None:
     prefix, macro = manifest.prefix, manifest.prefix.upper()
     variants = {"": "void *workspace"}
@@ -48,10 +63,13 @@ def write_c(
         "out_of_range": c_string(out_of_range(interface.encoding)),
         "refusal": interface.refusal[0].name,
         "constants": "\n\n".join(
-            "\n".join(f"#define {macro}_{key} {value}" for key, value in group.items())
-            for group in _constants(manifest, interface)
+            defines(macro, group)
+            for group in (*_constants(manifest, interface), preparation)
+            if group
         ),
-        "statuses": "\n".join(f"#define {macro}_{each.name} {each.value}" for each in Status),
+        "statuses": defines(macro, STATUSES),
+        **{status.name.lower(): c_string(text) for status, text in PREPARATION_ERRORS.items()},
+        **LIMITS,
         "declarations": "\n".join(declarations),
         "aliases": "\n".join(aliases),
         "entries": "\n".join(entries),
@@ -60,6 +78,10 @@ def write_c(
     }
     for template in TEMPLATES.glob("*.[ch]"):
         fill(template, prefix, fields, folder)
+
+
+def defines(macro: str, constants: Mapping[str, object]) -> str:
+    return "\n".join(f"#define {macro}_{key} {value}" for key, value in constants.items())
 
 
 def _constants(manifest: Manifest, interface: Interface) -> list[dict[str, object]]:

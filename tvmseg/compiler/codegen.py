@@ -1,6 +1,7 @@
 """From a module of kernels to machine code: each Relax function becomes a list of plain calls."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import tvm
@@ -49,15 +50,22 @@ def generate_code(
         local_bytes=max(kernel.local_bytes * kernel.tasks for kernel in kernels.values()),
         is_batch=options.batch > 1,
     )
+    functions: dict[str | tvm.ir.GlobalVar, tirx.PrimFunc]
     functions = {symbol: kernel.function for symbol, kernel in kernels.items()}
     for name, plan in plans.items():
         for function in Driver(prefix, name, plan, kernels, layout, options, stamps).functions():
             functions[tvm.ir.GlobalVar(function.attrs["global_symbol"])] = function
+    calls = {name: [call.kernel for call in plan.calls] for name, plan in plans.items()}
+    built = machine_code(functions, machine)
+    return Code(built, bytes(weights.data), layout.bytes * options.item_tasks, calls)
 
+
+def machine_code(
+    functions: Mapping[str | tvm.ir.GlobalVar, tirx.PrimFunc], machine: Machine
+) -> tvm.runtime.Module:
+    """Of functions that are lowered already."""
     target = machine.tvm_target()
     finish = [tirx.transform.BindTarget(target), tirx.transform.LowerIntrin()]
     program = tvm.transform.Sequential(finish)(tvm.IRModule(functions))
     with captured_warnings():  # Of pragmas in TVM's own kernels that LLVM does not know.
-        built = tvm.get_global_func("target.build.llvm")(program, target)
-    calls = {name: [call.kernel for call in plan.calls] for name, plan in plans.items()}
-    return Code(built, bytes(weights.data), layout.bytes * options.item_tasks, calls)
+        return tvm.get_global_func("target.build.llvm")(program, target)

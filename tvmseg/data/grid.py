@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from tvmseg.errors import TvmsegError
 from tvmseg.preprocessing import CELL_SIZE, GRID_SHAPE, Preprocessing
 
 
@@ -18,11 +17,8 @@ class Grid:
 
     @staticmethod
     def of(preprocessing: Preprocessing) -> "Grid":
-        if preprocessing.cell_size is None:
-            raise TvmsegError(
-                f"a sweep makes an occupancy grid, but the model takes tensors of shape "
-                f"{preprocessing.shape} with no cell size; give such tensors, or train on sweeps"
-            )
+        preprocessing.check_takes_sweeps()
+        assert preprocessing.cell_size is not None
         return Grid(preprocessing.shape, preprocessing.cell_size)
 
     @property

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.files import check_folder, locked, move_files, staging_folder
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.runtime.interface import Interface, TensorSpec
 
 if TYPE_CHECKING:
@@ -72,6 +73,11 @@ class Bundle:
             encoding=self.fields.get("input_encoding", "float32"),
             batch=self.fields.get("batch", 1),
         )
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing | None:
+        fields = self.fields.get("preprocessing")
+        return fields and Preprocessing(**fields | {"shape": tuple(fields["shape"])})
 
     def read(self, name: str) -> bytes:
         """One of the CONTENTS, checked again: another compile may have replaced it."""

@@ -8,7 +8,7 @@ from tvmseg.errors import TvmsegError, first_line
 from tvmseg.runtime.interface import out_of_range
 
 
-def as_input(tensor: ArrayLike, encoding: InputEncoding) -> np.ndarray:
+def as_input(tensor: ArrayLike, encoding: InputEncoding, what: str = "the input") -> np.ndarray:
     """Contiguous and aligned. It is copied only if it must be."""
     try:
         array = np.asarray(tensor)
@@ -18,7 +18,7 @@ def as_input(tensor: ArrayLike, encoding: InputEncoding) -> np.ndarray:
                 array = array.astype(np.float32, casting="same_kind", copy=False)
     except (TypeError, ValueError, RuntimeError) as error:
         raise TvmsegError(
-            f"the input is not an array of real numbers ({first_line(error)}); convert it first"
+            f"{what} is not an array of real numbers ({first_line(error)}); convert it first"
         ) from error
     if encoding in BYTE_GRIDS:
         array = _as_bytes(array, encoding)

@@ -10,6 +10,13 @@ import numpy as np
 
 from tvmseg.encodings import BYTE_GRIDS, InputEncoding
 from tvmseg.errors import TvmsegError
+from tvmseg.preparation.settings import (
+    MAX_POINTS,
+    MAX_RANGE,
+    MAX_RESIZED_CELLS,
+    MAX_SIDE,
+    MAX_STRIDE,
+)
 
 WORKSPACE_ALIGNMENT = 128
 """The widest vector of any target."""
@@ -27,6 +34,26 @@ class Status(IntEnum):
     PROCESSOR_UNSUPPORTED = 3
     BAD_POINTER = 4
     INPUT_OUT_OF_RANGE = 5
+    BAD_POINTS = 6
+    BAD_ORIGIN = 7
+    BAD_SIZE = 8
+
+
+PREPARATION_ERRORS = {
+    Status.BAD_POINTS: (
+        f"'points' holds NaN, infinity or a value too large (over {MAX_RANGE:,.0f} m); "
+        "give metres in the vehicle's own frame, and leave out the rays that did not return"
+    ),
+    Status.BAD_ORIGIN: (
+        "'origin' is NaN, infinity or beyond the grid's reach; "
+        "give metres in the vehicle's own frame"
+    ),
+    Status.BAD_SIZE: (
+        f"a size is beyond the limits; give at most {MAX_POINTS:,} points with a stride of 3 to "
+        f"{MAX_STRIDE}, or a tensor of at most {MAX_SIDE:,} cells a side and "
+        f"{MAX_RESIZED_CELLS:,} in all"
+    ),
+}
 
 
 def out_of_range(encoding: InputEncoding) -> str:

@@ -82,6 +82,10 @@ class Library:
         function = _new_function(ctypes.addressof(definition), own, (definition, self, *kept))
         return function
 
+    def c_function(self, name: str) -> "ctypes._CFuncPtr | None":
+        """One of model.h. It must not outlive this object."""
+        return getattr(self._library, f"{self._prefix}_{name}", None)
+
     def error(self, status: int) -> TvmsegError:
         text = ctypes.create_string_buffer(MESSAGE_BYTES)
         self._library[f"{self._prefix}_message"](status, text)

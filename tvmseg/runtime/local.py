@@ -1,5 +1,6 @@
 """Runs a bundle's model.so in this process."""
 
+import ctypes
 import platform
 from collections.abc import Sequence
 from copy import copy
@@ -12,10 +13,12 @@ from numpy.typing import ArrayLike
 
 from tvmseg.errors import TvmsegError
 from tvmseg.host import missing_here
+from tvmseg.preparation.calls import Preparer
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.runtime.bundle import Bundle
-from tvmseg.runtime.interface import WORKSPACE_ALIGNMENT
 from tvmseg.runtime.library import Library
 from tvmseg.runtime.model import Model, Outputs, as_result
+from tvmseg.runtime.workspaces import Workspaces
 
 
 class LocalModel(Model):
@@ -30,8 +33,8 @@ class LocalModel(Model):
         super().__init__(bundle.interface, "this machine")
         self._library = Library(bundle)
         self._entries = {entry: self._library.entry(entry) for entry in self.results}
-        self._workspace_bytes = bundle.fields["workspace_bytes"]
-        self._idle_workspaces: list[np.ndarray] = []
+        self._workspaces = Workspaces(bundle.fields["workspace_bytes"])
+        self._preparer = _BundlePreparer(bundle, self._library)
         self._shapes = {
             shape: self._result_shapes("run", shape)
             for shape in (self.input.sample_shape, self.input.shape)
@@ -43,11 +46,23 @@ class LocalModel(Model):
         if len(self._dtypes) == 1:
             outputs = {len(key): (shape, self._dtypes[0]) for key, (shape,) in self._shapes.items()}
             self._fastest_call = self._library.shortcut(
-                self._input_dtype, outputs, self._new_workspace(), self._fastest_call
+                self._input_dtype, outputs, self._workspaces.take(), self._fastest_call
             )
 
     if not TYPE_CHECKING:
         __call__ = property(attrgetter("_fastest_call"), doc=Model.__call__.__doc__)
+
+    def grid(self, points: ArrayLike, origin: ArrayLike) -> np.ndarray:
+        """The model's input for a sweep of N×3 points, made as in its training."""
+        return self._preparer.grid(points, origin)
+
+    def prepare(self, tensor: ArrayLike) -> np.ndarray:
+        """The model's input for an image or a volume, stretched and scaled as in its training."""
+        return self._preparer.prepare(tensor)
+
+    def resize(self, tensor: ArrayLike, shape: Sequence[int]) -> np.ndarray:
+        """A result as float32 in another shape, such as the one that its input had."""
+        return self._preparer.resize(tensor, shape)
 
     def _call_in_python(self, tensor: ArrayLike) -> np.ndarray | Outputs:
         # The general path costs several microseconds, as much as a small model's kernels.
@@ -68,19 +83,26 @@ class LocalModel(Model):
             self._invoke(entry, inputs[number, ...], rows)
 
     def _invoke(self, entry: str, tensor: np.ndarray, outputs: Outputs) -> None:
-        # Popping and appending are atomic, so each thread has a workspace to itself.
-        try:
-            workspace = self._idle_workspaces.pop()
-        except IndexError:
-            workspace = self._new_workspace()
+        workspace = self._workspaces.take()
         status = self._entries[entry](tensor, *outputs, workspace)
-        self._idle_workspaces.append(workspace)
+        self._workspaces.give_back(workspace)
         if status:
             raise self._library.error(status)
 
-    def _new_workspace(self) -> np.ndarray:
-        memory = np.empty(self._workspace_bytes + WORKSPACE_ALIGNMENT, np.uint8)
-        return memory[-memory.ctypes.data % WORKSPACE_ALIGNMENT :]
+
+class _BundlePreparer(Preparer):
+    def __init__(self, bundle: Bundle, library: Library) -> None:
+        source, self._library = bundle.interface.input, library
+        shape = source.shape[1:] if bundle.interface.batch > 1 else source.sample_shape
+        super().__init__(bundle.preprocessing or Preprocessing.assumed(shape), source.dtype)
+
+    def _function(self, name: str) -> "ctypes._CFuncPtr":
+        if (function := self._library.c_function(name)) is None:
+            raise TvmsegError(
+                "the model does not carry that preprocessing, so its bundle has no code for it; "
+                "export it with its preprocessing, as docs/training.md shows"
+            )
+        return function
 
 
 def load(bundle: str | Path | Bundle) -> LocalModel:

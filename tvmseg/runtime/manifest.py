@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tvmseg.encodings import InputEncoding, MaskEncoding
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.runtime.interface import MAX_OUTPUTS, TensorSpec
 from tvmseg.target import Precision, Target
 
@@ -28,6 +29,8 @@ class Manifest(BaseModel):
     batch: int = 1
     """How many of the graph's inputs one call takes. The tensors above include them all."""
     threads: int = 1
+    preprocessing: Preprocessing | None = None
+    """What the model says of it. The bundle then exports the code for it."""
     c: int | None
     prefix: str
     """Of the names in model.h."""

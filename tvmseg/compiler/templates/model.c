@@ -48,6 +48,12 @@ static const char *meaning(int status) {
     case TVMSEG_BAD_POINTER:
       return "a tensor is null, misaligned for its type, or overlaps another or the workspace; "
              "give each its own memory";
+    case TVMSEG_BAD_POINTS:
+      return $bad_points;
+    case TVMSEG_BAD_ORIGIN:
+      return $bad_origin;
+    case TVMSEG_BAD_SIZE:
+      return $bad_size;
   }
   return "that is not a status of this model";
 }

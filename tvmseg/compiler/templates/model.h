@@ -29,6 +29,27 @@ $declarations
 /* Through these names, the header of one bundle cannot be linked to the library of another. */
 $aliases
 
+#ifdef TVMSEG_GRID_WORKSPACE_BYTES
+/* Makes one input from a sweep, as in the model's training. Each point starts with x forward, y left
+   and z up, in metres, and is `stride` floats after the last. `origin` is the sensor's x, y and z.
+   The workspace has TVMSEG_GRID_WORKSPACE_BYTES, and may be the model's own if that is as large. */
+int tvmseg_grid(const float *points, int32_t count, int32_t stride, const float *origin,
+                TVMSEG_GRID_TYPE *grid, void *workspace);
+int32_t tvmseg_grid_workspace_bytes(void);
+#endif
+
+#ifdef TVMSEG_RESIZE_RANK
+/* Stretches a tensor of TVMSEG_RESIZE_RANK axes, as in the model's training: an input to
+   TVMSEG_RESIZE_SHAPE, or a result back to the input's own shape. */
+int tvmseg_resize(const float *tensor, const int32_t *shape, float *resized,
+                  const int32_t *new_shape);
+#endif
+
+#ifdef TVMSEG_NORMALISED_ELEMENTS
+/* The model takes only inputs that went through this, after any resizing. It works in place. */
+int tvmseg_normalise(float *tensor);
+#endif
+
 /* TVMSEG_OK or TVMSEG_PROCESSOR_UNSUPPORTED. Every call makes this check too. */
 int tvmseg_check_processor(void);
 

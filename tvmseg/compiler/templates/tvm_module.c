@@ -64,25 +64,88 @@ static int unpack(const TVMFFIAny *argument, const Tensor *wanted, void **data) 
   return 0;
 }
 
+static int report(int status) {
+  char text[MESSAGE_BYTES];
+  const char *kind = status == PROCESSOR_UNSUPPORTED ? "RuntimeError" : "ValueError";
+  return status ? RAISE(kind, message_of(status, text)) : 0;
+}
+
 /* Each call takes its workspace from the heap, so threads share nothing. */
+#define RETURN_WITH_WORKSPACE(bytes, function, ...)                                     \
+  char *memory = malloc(bytes + WORKSPACE_ALIGNMENT);                                   \
+  if (!memory) return RAISE("MemoryError", "no memory for the workspace");              \
+  int status = function(__VA_ARGS__, memory + -(uintptr_t)memory % WORKSPACE_ALIGNMENT); \
+  free(memory);                                                                         \
+  return report(status)
+
 static int call(const Entry *entry, const TVMFFIAny *arguments, int32_t count) {
   void *tensors[MOST_TENSORS];
   if (count != entry->count)
     return RAISE("TypeError", entry->name, " takes the input, then a tensor for each output");
   for (int n = 0; n < count; n++)
     if (unpack(arguments + n, entry->tensors + n, tensors + n)) return FAILED;
-  char *memory = malloc(WORKSPACE_BYTES + WORKSPACE_ALIGNMENT), text[MESSAGE_BYTES];
-  if (!memory) return RAISE("MemoryError", "no memory for the workspace");
-  int status = entry->call(tensors, memory + -(uintptr_t)memory % WORKSPACE_ALIGNMENT);
-  free(memory);
-  if (!status) return 0;
-  const char *kind = status == PROCESSOR_UNSUPPORTED ? "RuntimeError" : "ValueError";
-  return RAISE(kind, message_of(status, text));
+  RETURN_WITH_WORKSPACE(WORKSPACE_BYTES, entry->call, tensors);
 }
 
-#define EXPORT(name)                                                                         \
-  int __tvm_ffi_##name(void *self, const TVMFFIAny *arguments, int32_t count, TVMFFIAny *result) { \
-    return call(&name##_entry, arguments, count);                                            \
-  }
+#define FUNCTION(name) \
+  int __tvm_ffi_##name(void *self, const TVMFFIAny *arguments, int32_t count, TVMFFIAny *result)
+#define EXPORT(name) FUNCTION(name) { return call(&name##_entry, arguments, count); }
 
 $exports
+
+/* A tensor whose `shape` is the caller's to choose. */
+static inline int unpack_floats(const TVMFFIAny *argument, const char *label, int rank,
+                                int32_t *shape, void **data) {
+  const DLTensor *given = tensor_in(argument);
+  const int64_t *own = given ? given->shape : NULL;
+  const Tensor wanted = {label, "float32", "that model.h describes", kDLFloat, 32, rank, own};
+  if (unpack(argument, &wanted, data)) return FAILED;
+  for (int axis = 0; axis < rank; axis++)
+    if ((shape[axis] = given->shape[axis]) != given->shape[axis]) return report(TVMSEG_BAD_SIZE);
+  return 0;
+}
+
+/* One input of the model, with or without a batch axis. */
+static inline int unpack_input(const TVMFFIAny *argument, void **data) {
+  Tensor wanted = *run_entry.tensors;
+  const DLTensor *given = tensor_in(argument);
+  if (TVMSEG_BATCH > 1) wanted.shape_text = "of one input of the batch";
+  if (TVMSEG_BATCH > 1 || (given && given->ndim == wanted.rank - 1 && *wanted.shape == 1))
+    wanted.shape++, wanted.rank--;
+  return unpack(argument, &wanted, data);
+}
+
+#ifdef TVMSEG_GRID_WORKSPACE_BYTES
+FUNCTION(grid) {
+  int32_t table[2], three;
+  void *points, *origin, *grid;
+  if (count != 3) return RAISE("TypeError", "grid takes the points, the origin and the input");
+  if (unpack_floats(arguments, "table of points", 2, table, &points) ||
+      unpack_floats(arguments + 1, "origin", 1, &three, &origin) ||
+      unpack_input(arguments + 2, &grid))
+    return FAILED;
+  if (three != 3) return RAISE("ValueError", "the origin must have the shape (3,)");
+  RETURN_WITH_WORKSPACE(TVMSEG_GRID_WORKSPACE_BYTES, tvmseg_grid, points, table[0], table[1],
+                        origin, grid);
+}
+#endif
+
+#ifdef TVMSEG_RESIZE_RANK
+FUNCTION(resize) {
+  int32_t shapes[2][TVMSEG_RESIZE_RANK];
+  void *data[2];
+  if (count != 2) return RAISE("TypeError", "resize takes a tensor, then one for the result");
+  for (int n = 0; n < 2; n++)
+    if (unpack_floats(arguments + n, "tensor", TVMSEG_RESIZE_RANK, shapes[n], data + n))
+      return FAILED;
+  return report(tvmseg_resize(data[0], shapes[0], data[1], shapes[1]));
+}
+#endif
+
+#ifdef TVMSEG_NORMALISED_ELEMENTS
+FUNCTION(normalise) {
+  void *tensor;
+  if (count != 1) return RAISE("TypeError", "normalise takes one input");
+  return unpack_input(arguments, &tensor) ? FAILED : report(tvmseg_normalise(tensor));
+}
+#endif

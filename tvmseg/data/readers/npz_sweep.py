@@ -8,7 +8,7 @@ from tvmseg.data.readers.stored_array import StoredArray, array_names, stored_ar
 from tvmseg.data.recording import Part
 from tvmseg.data.sweep import ALL_ROUND, MAX_BOXES, Sweep
 from tvmseg.errors import TvmsegError
-from tvmseg.preparation.limits import MAX_POINTS
+from tvmseg.preparation.settings import MAX_POINTS
 from tvmseg.preprocessing import Preprocessing
 
 

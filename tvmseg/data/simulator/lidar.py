@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tvmseg.preparation.limits import BEARINGS
+from tvmseg.preparation.settings import BEARINGS
 
 MAX_RANGE = 40.0
 
