@@ -41,18 +41,18 @@ def test_scenes_are_independent_labelled_grids_with_vehicles_where_obstacles_are
 
 def test_vehicles_never_overlap_each_other_or_the_sensor():
     for seed in range(30):
-        boxes = random_scene(np.random.default_rng(seed)).boxes()
+        boxes = random_scene(12.8, np.random.default_rng(seed)).boxes()
         cover = sum((Grid().cells_in_boxes(box[None]) for box in boxes), np.zeros((256, 256)))
         assert cover.max() <= 1
         assert not cover[110:146, 120:136].any()
 
 
 def test_rays_stop_at_the_first_solid_or_at_the_ground():
-    scene, hard = Scene(), Material(depth=0)
+    scene, hard = Scene(17), Material(depth=0)
     scene.add(Footprint(6, 0, 2, 2, 0), 0, 1.6, hard)
     scene.add(Footprint(12, 0, 1, 4, 0), 0, 5, hard)
     slopes, bearings = np.float32([-0.5, -0.2, -0.06, -0.01]), np.float32([0, np.pi / 2])
-    lidar = Lidar(2.0, slopes, bearings, blind_radius=0, dropout=0)
+    lidar = Lidar(2.0, slopes, bearings, blind_radius=0, dropout=0, max_range=40)
     points = lidar.scan(np.array(scene.solids), np.random.default_rng(0))
     ahead = [[4, 0, 0], [5, 0, 1], [0.4 / 0.06, 0, 1.6], [11.5, 0, 1.885]]  # Road, face, roof, wall
     left = [[0, 4, 0], [0, 10, 0], [0, 2 / 0.06, 0]]
@@ -66,6 +66,7 @@ def test_a_bad_count_or_seed_is_refused(count, seed):
 
 
 def test_data_needs_neither_pytorch_nor_tvm_nor_scipy():
+    list(simulated_samples(1))  # The grid's code is compiled once.
     script = (
         "import sys, tvmseg.data; list(tvmseg.data.simulated_samples(1, 0));"
         "assert not {'torch', 'tvm', 'scipy'} & set(sys.modules)"

@@ -12,12 +12,19 @@ SOLID = Material()
 def vehicle_size(rng: Generator) -> tuple[float, float, float]:
     """Length, width and height in metres."""
     kind = rng.random()
-    if kind < 0.87:  # From a city car to a large SUV.
+    if kind < 0.02:  # A two-seater, or a small trailer.
+        return rng.uniform(2.5, 3.5), rng.uniform(1.4, 1.7), rng.uniform(1.1, 1.6)
+    if kind < 0.84:  # From a city car to a large SUV.
         size = rng.random()
-        return 3.7 + 1.3 * size, rng.normal(1.72 + 0.3 * size, 0.06), rng.uniform(1.4, 1.8)
-    if kind < 0.97:  # A van.
+        return 3.7 + 1.4 * size, rng.normal(1.72 + 0.3 * size, 0.07), rng.uniform(1.35, 1.85)
+    if kind < 0.96:  # A van or a pick-up.
         return rng.uniform(4.8, 6.2), rng.uniform(1.9, 2.2), rng.uniform(1.9, 2.6)
-    return rng.uniform(6.5, 12), rng.uniform(2.3, 2.7), rng.uniform(2.7, 3.6)
+    # A lorry or a bus, and now and then an articulated one.
+    return (
+        rng.uniform(6.5, 12 if kind < 0.995 else 18),
+        rng.uniform(2.3, 2.7),
+        rng.uniform(2.7, 3.6),
+    )
 
 
 def add_vehicle(scene: Scene, box: Footprint, height: float, rng: Generator) -> None:
@@ -31,7 +38,9 @@ def add_vehicle(scene: Scene, box: Footprint, height: float, rng: Generator) -> 
     clearance, waist = rng.uniform(0.1, 0.25), height * rng.uniform(0.55, 0.68)
     scene.add(body.part(0.88, 1), clearance, waist, paint)
     scene.add(body.part(1, 0.75), clearance + 0.1, waist * 0.85, paint)
-    if height > 1.9:
+    if height > 1.9 and rng.random() < 0.25:  # A cab, and an open bed behind it.
+        scene.add(body.part(0.3, 0.95, 0.15), waist, height, paint)
+    elif height > 1.9:
         scene.add(body.part(0.82, 0.95, -0.08), waist, height, paint)
     else:
         cabin = body.part(rng.uniform(0.45, 0.65), 0.85, rng.uniform(-0.15, -0.03))
@@ -87,6 +96,12 @@ def add_pole(scene: Scene, x: float, y: float, rng: Generator) -> None:
 def add_pedestrian(scene: Scene, x: float, y: float, rng: Generator) -> None:
     footprint = Footprint(x, y, 0.35, rng.uniform(0.4, 0.65), rng.uniform(0, math.pi))
     _add_block(scene, footprint, rng.uniform(1.3, 1.9), Material(0.9, 0.08))
+
+
+def add_group(scene: Scene, x: float, y: float, rng: Generator) -> None:
+    """People who stand together, and may add up to a car's size."""
+    for dx, dy in rng.normal(0, 0.8, (rng.integers(2, 5), 2)).tolist():
+        add_pedestrian(scene, x + dx, y + dy, rng)
 
 
 def add_cyclist(scene: Scene, x: float, y: float, rng: Generator) -> None:

@@ -50,6 +50,8 @@ SENSOR_VEHICLE = Footprint(0, 0, 5.0, 2.3, 0)
 
 @dataclass
 class Scene:
+    reach: float
+    """How far from the sensor things stand."""
     solids: list[tuple[float, ...]] = field(default_factory=list)
     """A footprint's fields, bottom, top, and a material's fields."""
     vehicles: list[tuple[Footprint, float]] = field(default_factory=list)
