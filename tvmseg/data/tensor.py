@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tvmseg.data.checks import check_shape
+from tvmseg.data.checks import MAX_STORED_CELLS, check_shape
 from tvmseg.data.recording import Frame, Recording
 from tvmseg.data.samples import Sample
 from tvmseg.errors import TvmsegError
@@ -24,7 +24,10 @@ class Tensor(Recording):
 
     @staticmethod
     def count(frame: Frame, preprocessing: Preprocessing) -> int:
-        check_shape(frame.shape, None if preprocessing.resize else preprocessing.shape, "a sample")
+        if preprocessing.resize:
+            check_shape(frame.shape, None, "a sample", MAX_STORED_CELLS)
+        else:
+            check_shape(frame.shape, preprocessing.shape, "a sample")
         if len(frame.shape) != len(preprocessing.shape):
             raise TvmsegError(
                 f"a sample has shape {frame.shape}; "
