@@ -9,11 +9,9 @@ import onnx
 
 from tvmseg.errors import TvmsegError
 from tvmseg.model.builtin import builtin_model
-from tvmseg.model.limits import check_network
+from tvmseg.model.limits import DEFAULT_C, DEFAULT_LAYERS, check_network
 from tvmseg.onnx_file import read_model
 from tvmseg.progress import note
-
-DEFAULT_C, DEFAULT_LAYERS = 512, 2
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
 from tvmseg.onnx_metadata import preprocessing_of, read_metadata
-from tvmseg.preprocessing import Preprocessing
 from tvmseg.records.matching import Advice
 from tvmseg.records.store import Shelf
 from tvmseg.runtime.build_log import BuildLog
@@ -82,8 +81,10 @@ def _build(
     results = [options.result_spec(output) for output in outputs]
     scores = options.result_spec(*_specs(["scores"], module["scores"])) if threshold else None
 
-    preprocessing = _preprocessing(model)
-    preparation = preprocessing and preparation_code(preprocessing, options.input, machine, prefix)
+    preprocessing, preparation = None, None
+    if read_metadata(model):
+        preprocessing = preprocessing_of(model, input_spec(model).sample_shape)
+        preparation = preparation_code(preprocessing, options.input, machine, prefix)
 
     passes, found = [measure_pass("Import", module)], []
 
@@ -139,10 +140,6 @@ def _build(
     interface = Interface.of(source, results, scores, main, options.input, options.batch)
     link(code, machine, manifest, interface, folder, preparation=preparation)
     seal(folder, manifest)
-
-
-def _preprocessing(model: onnx.ModelProto) -> Preprocessing | None:
-    return read_metadata(model) and preprocessing_of(model, input_spec(model).sample_shape)
 
 
 def _declaring(model: onnx.ModelProto, outputs: list[TensorSpec]) -> onnx.ModelProto:

@@ -5,27 +5,21 @@ from pathlib import Path
 import onnx
 from filelock import FileLock, Timeout
 
-from tvmseg.errors import TvmsegError
-from tvmseg.files import cache_folder
+from tvmseg.files import cache_folder, using_cache
 from tvmseg.model.limits import check_network
 from tvmseg.progress import note
 
-RECIPE_VERSION = 3
+RECIPE_VERSION = 4
 """Raise this when the simulator, the occupancy grid or the training changes."""
 
 
 def builtin_model(c: int = 512, layers: int = 2) -> Path:
     """The path of the ONNX file. If it is cached, PyTorch is not imported."""
     check_network(c, layers)
-    try:
+    with using_cache():
         path = cache_folder("models") / f"simulated-v{RECIPE_VERSION}-c{c}-layers{layers}.onnx"
         if not _is_whole(path):
             _train_once(path, c, layers)
-    except OSError as error:
-        raise TvmsegError(
-            f"cannot use the cache at {error.filename}: {error.strerror}; "
-            "set TVMSEG_CACHE to a folder that you can write"
-        ) from error
     return path
 
 

@@ -1,8 +1,9 @@
 """Fit the dense layers to compressed vectors with Adam, and keep the best epoch."""
 
-import copy
 import math
 from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
 
 import numpy as np
 import torch
@@ -10,59 +11,136 @@ from torch import nn
 
 from tvmseg.data.split import Split
 from tvmseg.errors import TvmsegError
-from tvmseg.model.compression import Compressed
-from tvmseg.model.loss import Loss
+from tvmseg.model import checkpoint
+from tvmseg.model.checkpoint import Progress
+from tvmseg.model.compressed import Compressed
+from tvmseg.model.loss import CrossEntropy, Loss, SquaredError
 from tvmseg.model.recipe import Recipe
 from tvmseg.model.standardised import Standardised
-from tvmseg.progress import track
+from tvmseg.progress import note, track
+
+SECONDS_BETWEEN_SAVES = 5
+VALIDATED_LATTICES = 4096
+"""A large validation split has one lattice of each sample looked at, and a small one more."""
+BATCH = 256
+GAINS = 2.0 ** np.arange(-7, 7.1, 0.5)
 
 
 @dataclass(frozen=True)
 class Fit:
     epochs: int
     best_epoch: int
+    """0 if fine-tuning never did better than the model that it started from."""
     validation_loss: float
 
 
-def fit(dense: nn.Sequential, data: Compressed, split: Split, recipe: Recipe) -> Fit:
-    """Train `dense` in place, drawing on PyTorch's global random generator."""
+def fit(
+    dense: nn.Sequential,
+    data: Compressed,
+    split: Split,
+    recipe: Recipe,
+    seed: int,
+    saved: Path,
+    *,
+    is_trained: bool = False,
+) -> Fit:
+    """Train `dense` in place. An interrupted run goes on from the file `saved`, to the same end."""
     training, validation = np.flatnonzero(split.training), np.flatnonzero(split.validation)
-    network, loss = Standardised(dense, data, training), Loss(data)
-    inputs = torch.from_numpy(data.inputs)
-    signs = mirror_signs(data) if recipe.mirror else torch.ones(1, inputs.shape[1])
-    # A small data set needs small batches to make enough steps in an epoch.
-    batch_size = min(recipe.batch_size, max(8, len(training) // 16))
-    steps = recipe.max_epochs * math.ceil(len(training) / batch_size)
+    network, loss = (
+        Standardised(dense),
+        (CrossEntropy if recipe.cross_entropy else SquaredError)(data),
+    )
+    if recipe.standardise:
+        network.measure(data, training, loss.score_spread)
     optimiser = torch.optim.AdamW(
-        dense.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        dense.parameters(), weight_decay=recipe.weight_decay, fused=True, eps=1e-10
     )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, recipe.learning_rate, steps, pct_start=0.05, cycle_momentum=False
-    )
+    progress = Progress()
 
-    best_loss, best_epoch, best_weights = math.inf, 0, None
-    for epoch in track(range(1, recipe.max_epochs + 1), "Training"):
-        for rows in torch.from_numpy(training)[torch.randperm(len(training))].split(batch_size):
-            # Mirroring the prediction back gives the same loss as mirroring the truth.
-            mirror = signs[torch.randint(len(signs), (len(rows),))]
-            error = loss(network(inputs[rows] * mirror) * mirror, rows)
-            optimiser.zero_grad()
-            (error / network.target_scale**2).backward()
-            optimiser.step()
-            schedule.step()
-        with torch.no_grad():
-            batches = torch.from_numpy(validation).split(recipe.batch_size)
-            total = sum(len(rows) * loss(network(inputs[rows]), rows).item() for rows in batches)
-        if total / len(validation) < best_loss:
-            best_loss, best_epoch = total / len(validation), epoch
-            best_weights = copy.deepcopy(dense.state_dict())
-        elif epoch - best_epoch >= recipe.patience:
+    def validate() -> None:
+        if (found := _mean_loss(network, loss, data, validation)) < progress.best_loss:
+            progress.best_loss, progress.best_epoch = found, progress.epoch
+            progress.best_weights = [weights.detach().clone() for weights in dense.parameters()]
+
+    if saved.is_file():
+        progress = checkpoint.restore(saved, dense, optimiser)
+        note(f"Resuming the training after epoch {progress.epoch}.")
+    elif is_trained:
+        _calibrate(dense, loss, data, training)
+        network.unfold()
+        validate()
+
+    last_save = monotonic()
+    for epoch in track(range(progress.epoch, recipe.epochs), "Training"):
+        if epoch - progress.best_epoch >= recipe.patience:
             break
-    if best_weights is None:
+        _train_epoch(network, loss, optimiser, data, training, recipe, seed, epoch)
+        progress.epoch = epoch + 1
+        validate()
+        if progress.best_weights and monotonic() - last_save > SECONDS_BETWEEN_SAVES:
+            checkpoint.save(saved, progress, dense, optimiser)
+            last_save = monotonic()
+    if not progress.best_weights:
         raise TvmsegError("the validation loss is not finite; bring all samples to a similar scale")
-    dense.load_state_dict(best_weights)
+    for weights, best in zip(dense.parameters(), progress.best_weights, strict=True):
+        weights.data.copy_(best)
     network.fold()
-    return Fit(epoch, best_epoch, best_loss)
+    return Fit(progress.epoch, progress.best_epoch, progress.best_loss)
+
+
+def _train_epoch(
+    network: Standardised,
+    loss: Loss,
+    optimiser: torch.optim.Optimizer,
+    data: Compressed,
+    rows: np.ndarray,
+    recipe: Recipe,
+    seed: int,
+    epoch: int,
+) -> None:
+    random = np.random.default_rng([seed, epoch])
+    torch.default_generator.manual_seed(int(random.integers(2**63)))
+    signs = mirror_signs(data) if recipe.mirror else torch.ones(1, 1)
+    batches = np.array_split(random.permutation(rows), math.ceil(len(rows) / recipe.batch_size))
+    for step, batch in enumerate(batches):
+        optimiser.param_groups[0]["lr"] = recipe.rate_at(
+            (epoch + step / len(batches)) / recipe.epochs
+        )
+        # Mirroring the prediction back gives the same loss as mirroring the truth.
+        mirror = signs[random.integers(len(signs), size=len(batch))]
+        predicted = network(torch.from_numpy(data.inputs[batch]) * mirror, recipe.noise)
+        lattice = int(random.integers(len(data.lattices)))
+        optimiser.zero_grad()
+        predicted.backward(loss.gradient(predicted.detach() * mirror, batch, lattice) * mirror)
+        optimiser.step()
+
+
+@torch.no_grad()
+def _mean_loss(network: nn.Module, loss: Loss, data: Compressed, rows: np.ndarray) -> float:
+    lattices, total = len(data.lattices), 0.0
+    looks = min(lattices, math.ceil(VALIDATED_LATTICES / len(rows)))
+    for number, batch in enumerate(np.array_split(rows, math.ceil(len(rows) / BATCH))):
+        predicted = network(torch.from_numpy(data.inputs[batch]))
+        chosen = (number + np.arange(looks) * lattices // looks) % lattices
+        total += len(batch) * sum(loss.value(predicted, batch, n) for n in chosen.tolist())
+    return total / (len(rows) * looks)
+
+
+@torch.no_grad()
+def _calibrate(dense: nn.Sequential, loss: Loss, data: Compressed, rows: np.ndarray) -> None:
+    """Stretch a model's scores about its threshold, which is at 0, to suit the loss.
+
+    One recipe's scores are log-odds, and the other's run from 0 to 1.
+    """
+    batch = rows[:: 1 + len(rows) // BATCH]
+    predicted = dense(torch.from_numpy(data.inputs[batch]))
+    level = torch.from_numpy(data.frequencies == 0) * (
+        loss.undecided * math.prod(data.shape) ** 0.5
+    )
+    gain = min(GAINS, key=lambda gain: loss.value(predicted * gain + level, batch, 0))
+    weights, bias = dense[-1].parameters()
+    weights.mul_(gain)
+    bias.mul_(gain).add_(level)
 
 
 def mirror_signs(data: Compressed) -> torch.Tensor:

@@ -5,11 +5,13 @@ from numbers import Integral
 
 from tvmseg.errors import TvmsegError
 
+DEFAULT_C, DEFAULT_LAYERS = 512, 2
 MAX_C = 4096
 """Three layers then hold 50 million weights, and training needs five copies of them."""
 MAX_AXIS = 4096
 """The graph holds an n×n matrix for an axis of n cells."""
 MAX_RANK = 8
+MAX_EPOCHS = 100_000
 MAX_SEED = 2**63 - 1
 
 
@@ -23,6 +25,11 @@ def check_network(c: int, layers: int) -> None:
 def check_seed(seed: int) -> None:
     if not _whole(seed) or not 0 <= seed <= MAX_SEED:
         raise TvmsegError(f"the seed is {seed!r}; choose a whole number from 0 to {MAX_SEED}")
+
+
+def check_epochs(epochs: int) -> None:
+    if not _whole(epochs) or not 1 <= epochs <= MAX_EPOCHS:
+        raise TvmsegError(f"epochs is {epochs!r}; choose a whole number from 1 to {MAX_EPOCHS:,}")
 
 
 def check_spectrum(shape: tuple[int, ...], c: int) -> None:

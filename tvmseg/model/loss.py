@@ -1,43 +1,102 @@
-"""The mean squared error of compressed vectors, over the cells that are labelled."""
+"""What training minimises. Each loss is a mean over the cells that are labelled."""
+
+import math
+from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
-from torch.utils.checkpoint import checkpoint
+from torch.nn import functional
 
-from tvmseg.model.compression import Compressed
+from tvmseg.model.compressed import ROWS_AT_ONCE, Compressed
 from tvmseg.model.expansion import Expansion
 
 
-class Loss:
-    """A fully labelled sample has the paper's loss: the error of its c coefficients.
+class Loss(ABC):
+    """`lattice` says on which cells to estimate it."""
 
-    The DCT is orthonormal, so that is also the error summed over all cells, less a constant.
-    A partly labelled sample takes the same sum over its labelled cells alone.
-    """
+    score_spread: float
+    """About how far a cell's score should be from the mean."""
+    undecided: float
+    """The score of a cell that is as likely positive as not."""
 
     def __init__(self, data: Compressed) -> None:
-        self._data = data
-        self._targets = torch.from_numpy(data.targets)
-        self._expand = Expansion(data.shape, data.frequencies)
-        self._partial = torch.zeros(len(data.targets), dtype=torch.bool)
-        self._partial[list(data.labelled_bits)] = True
+        self._data, self._expand = data, Expansion(data.lattices, data.frequencies)
+        self._per_cell = len(data.lattices) / math.prod(data.shape)
 
-    def __call__(self, predicted: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        partial = self._partial[rows]
-        if not partial.any():
-            return torch.nn.functional.mse_loss(predicted, self._targets[rows])
-        total = (predicted[~partial] - self._targets[rows[~partial]]).square().sum()
-        groups = partial.nonzero().flatten().split(self._expand.batch_limit)
-        for group in groups:
-            arguments = predicted[group], rows[group]
-            if len(groups) == 1:
-                total = total + self._cell_error(*arguments)
-            else:  # Recomputing each group for its gradient keeps only one in memory.
-                total = total + checkpoint(self._cell_error, *arguments, use_reentrant=False)
-        return total / predicted.numel()
+    def value(self, predicted: torch.Tensor, rows: np.ndarray, lattice: int) -> float:
+        truth, counted = self._cells(rows, lattice)
+        errors = self._errors(self._expand(predicted, lattice), truth)
+        total = errors.sum() if counted is None else errors.mul_(counted).sum()
+        return total.item() * self._per_cell / len(rows)
 
-    def _cell_error(self, predicted: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
-        truth, labelled = (
-            torch.from_numpy(flags.astype(np.float32)) for flags in self._data.cells(rows.tolist())
+    def gradient(self, predicted: torch.Tensor, rows: np.ndarray, lattice: int) -> torch.Tensor:
+        """Of `value`. Autograd would take three times as long over it."""
+        truth, counted = self._cells(rows, lattice)
+        slopes = self._slopes(self._expand(predicted, lattice), truth)
+        slopes = slopes if counted is None else slopes.mul_(counted)
+        return self._expand.transposed(slopes, lattice) * (self._per_cell / len(rows))
+
+    @abstractmethod
+    def _errors(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor: ...
+
+    @abstractmethod
+    def _slopes(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        """It may overwrite the scores."""
+
+    def _cells(self, rows: np.ndarray, lattice: int) -> tuple[torch.Tensor, torch.Tensor | None]:
+        truth, counted = self._data.cells(rows, lattice)
+        weights = None if counted is None else torch.from_numpy(counted).float()
+        return torch.from_numpy(truth).float(), weights
+
+
+class CrossEntropy(Loss):
+    """Through the fixed inverse DCT, with the scores as log-odds."""
+
+    score_spread, undecided = 4.0, 0.0
+
+    def _errors(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        return functional.binary_cross_entropy_with_logits(scores, truth, reduction="none")
+
+    def _slopes(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        return scores.sigmoid_().sub_(truth)
+
+
+class SquaredError(Loss):
+    """The paper's, between compressed vectors.
+
+    The DCT is orthonormal, so that is also the error over all cells, less a constant. Partly
+    labelled samples take it in that form, over their labelled cells alone.
+    """
+
+    score_spread, undecided = 0.25, 0.5
+
+    def __init__(self, data: Compressed) -> None:
+        super().__init__(data)
+        self._is_partial = bool(data.label_rows.any())
+        self._targets = torch.zeros(
+            0 if self._is_partial else len(data.inputs), len(data.frequencies)
         )
-        return ((self._expand(predicted) - truth) * labelled).square().sum()
+        for start in range(0, len(self._targets), ROWS_AT_ONCE // 8):
+            rows = np.arange(start, min(start + ROWS_AT_ONCE // 8, len(self._targets)))
+            parts = (
+                self._expand.transposed(self._cells(rows, lattice)[0], lattice)
+                for lattice in range(len(data.lattices))
+            )
+            self._targets[rows] = sum(parts, torch.zeros(()))
+
+    def value(self, predicted: torch.Tensor, rows: np.ndarray, lattice: int) -> float:
+        if self._is_partial:
+            return super().value(predicted, rows, lattice)
+        total = (predicted - self._targets[rows]).square().sum().item()
+        return total / (len(rows) * math.prod(self._data.shape))
+
+    def gradient(self, predicted: torch.Tensor, rows: np.ndarray, lattice: int) -> torch.Tensor:
+        if self._is_partial:
+            return super().gradient(predicted, rows, lattice)
+        return (predicted - self._targets[rows]) * (2 / (len(rows) * math.prod(self._data.shape)))
+
+    def _errors(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        return (scores - truth).square_()
+
+    def _slopes(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+        return scores.sub_(truth).mul_(2)

@@ -12,9 +12,15 @@ class MagnitudeTally:
     def add(self, spectrum: np.ndarray) -> None:
         magnitudes = np.abs(spectrum.ravel(), dtype=np.float64)
         if (norm := magnitudes.sum()) > 0:  # A tensor of zeros prefers no frequency.
-            magnitudes /= norm
+            magnitudes *= 1 / norm
             self._total += magnitudes
 
-    def strongest(self, count: int) -> np.ndarray:
-        """Flat indices in ascending order; a tie goes to the lower index."""
-        return np.sort(np.argsort(-self._total, kind="stable")[:count])
+    def ranking(self) -> np.ndarray:
+        """Every flat index, the strongest first; a tie goes to the lower index."""
+        return np.argsort(-self._total, kind="stable")
+
+
+def square_ranking(shape: tuple[int, ...]) -> np.ndarray:
+    """Every flat index, in an order whose first n^rank are the cube of the n lowest frequencies."""
+    indices = np.indices(shape).reshape(len(shape), -1)
+    return np.lexsort((indices.sum(axis=0), indices.max(axis=0)))

@@ -1,34 +1,78 @@
-"""How long and how fast to train."""
+"""How to train: on what loss, for how long and how fast."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+from tvmseg.errors import TvmsegError
+from tvmseg.model.limits import check_epochs
+
+RecipeName = Literal["default", "paper"]
 
 REFERENCE_C = 512
 """The size that the settings were tuned for; other sizes are scaled from it."""
+WORK = 5e12
+"""Weights times samples seen. It bounds a training at minutes, whatever the data's size."""
+FEWEST_EPOCHS, MOST_EPOCHS, FEWEST_STEPS = 8, 100, 2000
 
 
 @dataclass(frozen=True)
 class Recipe:
-    max_epochs: int = 100
-    patience: int = 20
+    epochs: int
+    patience: int
     """Stop after this many epochs without a better validation loss."""
-    batch_size: int = 256
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.3
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0
+    cross_entropy: bool = False
+    """On cells, in place of the squared error of the compressed vectors."""
+    standardise: bool = False
+    anneal: bool = False
+    noise: float = 0
     mirror: bool = False
     """Mirror samples at random along each axis, for data in which either way is as likely."""
-    threads: int | None = None
-    """None leaves the number to PyTorch."""
+
+    def rate_at(self, progress: float) -> float:
+        """`progress` runs from 0 to 1."""
+        if not self.anneal:
+            return self.learning_rate
+        return self.learning_rate * min(0.05 + progress / 0.05, (1 - progress) / 0.95, 1)
 
 
-def general_recipe(c: int) -> Recipe:
-    return Recipe(learning_rate=Recipe.learning_rate * min(1, math.sqrt(REFERENCE_C / c)))
+@dataclass(frozen=True)
+class Schooling:
+    """What the user chose. None leaves it to the recipe."""
 
+    recipe: str = "default"
+    epochs: int | None = None
+    mirror: bool | None = None
 
-def simulated_recipe(c: int) -> Recipe:
-    """A wider network gets fewer epochs, so that first use takes minutes.
+    def __post_init__(self) -> None:
+        if self.recipe not in get_args(RecipeName):
+            raise TvmsegError(f"there is no recipe {self.recipe!r}; choose default or paper")
+        if self.epochs is not None:
+            check_epochs(self.epochs)
 
-    One thread gives the same weights on any number of cores, and does not stall on a busy machine.
-    """
-    epochs = min(max(round(30 * REFERENCE_C / c), 4), Recipe.max_epochs)
-    return replace(general_recipe(c), max_epochs=epochs, mirror=True, threads=1)
+    def recipe_for(
+        self, c: int, layers: int, samples: int, *, is_grid: bool, is_fine_tuning: bool = False
+    ) -> Recipe:
+        if self.recipe == "paper":
+            # The paper gives no settings, so these are the usual defaults of Adam and its batches.
+            return Recipe(self.epochs or 1000, 1, 32, 1e-3, mirror=bool(self.mirror))
+        # A small data set needs small batches, and more epochs, to make enough steps.
+        batch_size = min(256, max(8, samples // 16))
+        affordable = round(WORK / (samples * layers * c * c))
+        wanted = max(MOST_EPOCHS, FEWEST_STEPS * batch_size // samples)
+        epochs = self.epochs or min(wanted, max(FEWEST_EPOCHS, affordable))
+        recipe = Recipe(
+            *(epochs, max(20, epochs // 2), batch_size),
+            learning_rate=3e-3 * min(1, math.sqrt(REFERENCE_C / c)),
+            weight_decay=0.3,
+            cross_entropy=True,
+            standardise=True,
+            anneal=True,
+            mirror=is_grid if self.mirror is None else self.mirror,
+        )
+        if is_fine_tuning:
+            return replace(recipe, learning_rate=recipe.learning_rate / 30, weight_decay=0)
+        return recipe

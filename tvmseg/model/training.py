@@ -1,150 +1,122 @@
 """From data to a trained ONNX model: split, compress, fit, choose the threshold, export."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from tvmseg.data import Sample, Samples, read_samples, simulated_samples
+from tvmseg.data.dataset import Dataset
 from tvmseg.data.readers import READERS
 from tvmseg.data.readers.sources import readers_for
-from tvmseg.data.split import Split, split_by_sequence
+from tvmseg.data.wishes import Wishes
 from tvmseg.errors import TvmsegError
-from tvmseg.files import staging_folder, writing
-from tvmseg.model.compression import Compressed, compress
-from tvmseg.model.export import export_onnx
-from tvmseg.model.fitting import fit
-from tvmseg.model.limits import check_network, check_seed
-from tvmseg.model.recipe import general_recipe, simulated_recipe
-from tvmseg.model.segmenter import Segmenter
-from tvmseg.model.threshold import best_threshold
+from tvmseg.files import check_file, writing
+from tvmseg.model.builtin import builtin_model
+from tvmseg.model.compression import compress
+from tvmseg.model.lesson import Lesson, Outcome, check_positives
+from tvmseg.model.limits import DEFAULT_C, DEFAULT_LAYERS, check_network, check_seed
+from tvmseg.model.recipe import Schooling
+from tvmseg.model.starting import Start
+from tvmseg.model.syllabus import Data, preprocessing_in, samples_in, split_aloud
+from tvmseg.model.work_folder import digest, work_folder
+from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import note
 
-SIMULATED_SCENES = 16_000
 POOR_F1 = 0.25
+BUILT_IN = "builtin"
 
 
 @dataclass(frozen=True)
-class TrainingReport:
+class TrainingReport(Outcome):
     model: str
     simulated: bool
+    """Whether scenes were simulated for want of data."""
     shape: tuple[int, ...]
+    preprocessing: Preprocessing | None
     c: int
     layers: int
-    weights: int
+    recipe: str
     seed: int
     samples: int
     training_samples: int
     validation_samples: int
-    epochs: int
-    best_epoch: int
-    validation_loss: float
-    threshold: float
-    validation_f1: float
-    validation_average_precision: float
+    test_samples: int
 
 
 def train(
-    data: Iterable[str | Path] | Iterable[Sample] = (),
+    data: Data = (),
     *,
-    c: int = 512,
-    layers: int = 2,
+    c: int | None = None,
+    layers: int | None = None,
     out: str | Path,
     seed: int = 0,
+    recipe: str = "default",
+    epochs: int | None = None,
+    mirror: bool | None = None,
+    start: str | Path | None = None,
+    shape: Sequence[int] | None = None,
+    cell_size: float | None = None,
+    normalise: bool | None = None,
 ) -> TrainingReport:
     """Train on files, folders or samples, or on simulated scenes if there are none.
 
-    The model appears at `out` whole or not at all.
+    `start` is a model to fine-tune, or "builtin"; the mask, depth and preprocessing are then its
+    own. The model appears at `out` whole or not at all, and the same call resumes after a kill.
     """
-    check_network(c, layers)
+    size = DEFAULT_C if c is None else c, DEFAULT_LAYERS if layers is None else layers
+    check_network(*size)
     check_seed(seed)
-    c, layers, seed, out = int(c), int(layers), int(seed), Path(out)
-    given = _samples_in(data)
+    (kept, depth), seed, out = map(int, size), int(seed), Path(out)
+    schooling, wishes = Schooling(recipe, epochs, mirror), Wishes.of(shape, cell_size, normalise)
     _check_writable(out)
-    samples = simulated_samples(SIMULATED_SCENES, seed, training=True) if given is None else given
-    split = split_by_sequence(samples, seed)
-    if len(set(samples.sequences)) == 1:
-        note("The data is one sequence, so its last tenth validates; scores may be optimistic.")
-    compressed = compress(samples, split, c, "Simulating scenes" if given is None else "Reading")
-    _check_positives(compressed, split)
+    base = None
+    if start is not None:
+        base = Start.read(builtin_model(kept, depth) if start == BUILT_IN else Path(start))
+        kept, depth = _size_of(base, c, layers)
+    wanted = wishes.check(base.preprocessing, start) if base else wishes
+    samples, is_simulated = samples_in(data, wanted, seed)
+    if is_simulated:
+        note("There is no data, so the model learns from simulated LiDAR scenes.")
+    preprocessing = base.preprocessing if base else preprocessing_in(samples)
+    split = split_aloud(samples, seed)
 
-    recipe = simulated_recipe(c) if given is None else general_recipe(c)
-    with _torch_state(seed, recipe.threads):
-        segmenter = Segmenter(compressed.shape, compressed.frequencies, layers)
-        fitted = fit(segmenter.dense, compressed, split, recipe)
-        point = best_threshold(segmenter, compressed, np.flatnonzero(split.validation))
-    if point.f1 < POOR_F1:
-        note(f"The model is poor (validation F1 {point.f1:.2f}); try more sequences or a larger c.")
-    segmenter.threshold.fill_(point.threshold)
-    export_onnx(segmenter, out, getattr(samples, "preprocessing", None))
+    job = None
+    if isinstance(samples, Dataset):
+        job = digest(samples.fingerprint(), seed, kept, base and base.checksum)
+    with work_folder(out, job) as folder:
+        compressed = compress(samples, split, base.frequencies if base else kept, folder)
+        check_positives(compressed, split, samples)
+        outcome = Lesson(preprocessing, split, schooling, seed).teach(compressed, depth, out, base)
+    if (f1 := outcome.validation_f1) < POOR_F1:
+        note(f"The model is poor (validation F1 {f1:.2f}); try more sequences or a larger c.")
     return TrainingReport(
+        **vars(outcome),
         model=str(out),
-        simulated=given is None,
+        simulated=is_simulated,
         shape=compressed.shape,
-        c=c,
-        layers=layers,
-        weights=sum(weights.numel() for weights in segmenter.parameters()),
+        preprocessing=preprocessing,
+        c=kept,
+        layers=depth,
+        recipe=recipe,
         seed=seed,
         samples=len(samples),
         training_samples=int(split.training.sum()),
         validation_samples=int(split.validation.sum()),
-        epochs=fitted.epochs,
-        best_epoch=fitted.best_epoch,
-        validation_loss=fitted.validation_loss,
-        threshold=point.threshold,
-        validation_f1=point.f1,
-        validation_average_precision=point.average_precision,
+        test_samples=int(split.test.sum()),
     )
 
 
-@contextmanager
-def _torch_state(seed: int, threads: int | None) -> Iterator[None]:
-    """Set PyTorch's global state for training, and give the caller's own back afterwards."""
-    threads_before = torch.get_num_threads()
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
-        torch.set_num_threads(threads or threads_before)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads_before)
-
-
-def _samples_in(data: Iterable[str | Path] | Iterable[Sample]) -> Samples | None:
-    if isinstance(data, Samples):
-        return data
-    items = [data] if isinstance(data, str | Path) else list(data)
-    paths = [item for item in items if isinstance(item, str | Path)]
-    samples = [item for item in items if isinstance(item, Sample)]
-    if len(items) not in (len(paths), len(samples)):
-        raise TvmsegError("the data is not a list of paths or of Sample objects; give one of those")
-    if not items:
-        return None
-    return read_samples(paths) if paths else Samples.of(samples)
+def _size_of(base: Start, c: int | None, layers: int | None) -> tuple[int, int]:
+    own = len(base.frequencies), base.layers
+    if any(wish not in (None, fact) for wish, fact in zip((c, layers), own, strict=True)):
+        raise TvmsegError(
+            f"{base.path} has c = {own[0]} and {own[1]} layers, which fine-tuning keeps; "
+            "leave c and layers out"
+        )
+    return own
 
 
 def _check_writable(out: Path) -> None:
-    with writing(out):
-        is_folder = out.is_dir()
-    if is_folder:
-        raise TvmsegError(f"{out} is a folder; give the name of a file, such as model.onnx")
     if readers_for(out, READERS):
         raise TvmsegError(f"{out} is the name of a data file; give one such as model.onnx")
-    with staging_folder(out):
-        pass
-
-
-def _check_positives(data: Compressed, split: Split) -> None:
-    if not data.targets.any(where=split.training[:, None]):
-        raise TvmsegError(
-            "the training split has no labelled positive cell that the mask can express; "
-            "check the truths, or add samples that have positives"
-        )
-    if not any(data.truth_bits[row].any() for row in np.flatnonzero(split.validation).tolist()):
-        raise TvmsegError(
-            "the validation split has no labelled positive cell to choose a threshold with; "
-            "add sequences that have positives, or try another seed"
-        )
+    with writing(out):
+        check_file(out)

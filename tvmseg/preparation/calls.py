@@ -2,8 +2,8 @@
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from numbers import Integral
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,8 @@ from tvmseg.runtime.conversion import as_input
 from tvmseg.runtime.interface import NOT_FINITE, PREPARATION_ERRORS, Status
 from tvmseg.runtime.workspaces import Workspaces
 
+CFunction: TypeAlias = Callable[..., int]
+
 
 class Preparer(ABC):
     def __init__(self, preprocessing: Preprocessing, grid_type: str = "float32") -> None:
@@ -22,7 +24,7 @@ class Preparer(ABC):
         self._workspaces: Workspaces | None = None
 
     @abstractmethod
-    def _function(self, name: str) -> "ctypes._CFuncPtr":
+    def _function(self, name: str) -> CFunction:
         """One of those in templates/prepare.c."""
 
     def grid(self, points: ArrayLike, origin: ArrayLike) -> np.ndarray:
@@ -43,7 +45,7 @@ class Preparer(ABC):
     def resize(self, tensor: ArrayLike, shape: Sequence[int]) -> np.ndarray:
         array, rank = as_input(tensor, "float32"), len(self.preprocessing.shape)
         for each in (array.shape, tuple(shape)):
-            is_whole = all(isinstance(side, Integral) and side > 0 for side in each)
+            is_whole = all(isinstance(side, int | np.integer) and side > 0 for side in each)
             if len(each) != rank or not is_whole or np.prod(each, dtype=float) > MAX_RESIZED_CELLS:
                 raise TvmsegError(
                     f"cannot resize from or to shape {each}; "

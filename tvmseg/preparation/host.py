@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tvmseg.files import cache_folder, locked, using_cache
-from tvmseg.preparation.calls import Preparer
+from tvmseg.preparation.calls import CFunction, Preparer
 from tvmseg.preprocessing import CELL_SIZE, GRID_SHAPE, Preprocessing
 
 PACKAGE = Path(__file__).parents[1]
@@ -37,7 +37,7 @@ def preparer(preprocessing: Preprocessing) -> Preparer:
 
 
 class _HostPreparer(Preparer):
-    def _function(self, name: str) -> "ctypes._CFuncPtr":
+    def _function(self, name: str) -> CFunction:
         shape = self.preprocessing.shape
         # Each function has a library of its own, which as many models as possible share.
         if name == "resize":
@@ -46,7 +46,7 @@ class _HostPreparer(Preparer):
             needed = Preprocessing((self.preprocessing.cells,), normalise=True)
         else:
             needed = self.preprocessing
-        return getattr(_library(needed), f"tvmseg_{name}")  # type: ignore[no-any-return]
+        return getattr(_library(needed), f"tvmseg_{name}")
 
 
 @cache

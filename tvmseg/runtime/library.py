@@ -82,7 +82,7 @@ class Library:
         function = _new_function(ctypes.addressof(definition), own, (definition, self, *kept))
         return function
 
-    def c_function(self, name: str) -> "ctypes._CFuncPtr | None":
+    def c_function(self, name: str) -> Callable[..., int] | None:
         """One of model.h. It must not outlive this object."""
         return getattr(self._library, f"{self._prefix}_{name}", None)
 

@@ -1,6 +1,5 @@
 """Runs a bundle's model.so in this process."""
 
-import ctypes
 import platform
 from collections.abc import Sequence
 from copy import copy
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tvmseg.errors import TvmsegError
 from tvmseg.host import missing_here
-from tvmseg.preparation.calls import Preparer
+from tvmseg.preparation.calls import CFunction, Preparer
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.library import Library
@@ -96,7 +95,7 @@ class _BundlePreparer(Preparer):
         shape = source.shape[1:] if bundle.interface.batch > 1 else source.sample_shape
         super().__init__(bundle.preprocessing or Preprocessing.assumed(shape), source.dtype)
 
-    def _function(self, name: str) -> "ctypes._CFuncPtr":
+    def _function(self, name: str) -> CFunction:
         if (function := self._library.c_function(name)) is None:
             raise TvmsegError(
                 "the model does not carry that preprocessing, so its bundle has no code for it; "

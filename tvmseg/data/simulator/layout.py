@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import SupportsInt
 
 from numpy.random import Generator
 
@@ -52,9 +53,9 @@ def random_scene(grid_reach: float, rng: Generator) -> Scene:
     return scene
 
 
-def _count(scene: Scene, usual: float) -> int:
+def _count(scene: Scene, usual: SupportsInt) -> int:
     """Of things along a road."""
-    return round(usual * scene.reach / (STREET_REACH + MARGIN))
+    return round(int(usual) * scene.reach / (STREET_REACH + MARGIN))
 
 
 def _within(scene: Scene, rng: Generator) -> float:
