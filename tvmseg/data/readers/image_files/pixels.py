@@ -37,11 +37,11 @@ class Pixels:
 
     def _painted(self) -> np.ndarray:
         if self.palette is not None:
-            has_colour = self.palette.any(axis=1)
+            has_colour = self.palette.max(axis=1) > 0
             # Programs that choose a palette themselves put black anywhere in it.
             if has_colour[0] and not (painted := has_colour[self._indices]).all():
                 return painted
-        return self._colours[..., 0] if self._colours.shape[-1] == 1 else self._colours.any(axis=-1)
+        return self._colours.max(axis=-1)
 
     @property
     def _colours(self) -> np.ndarray:

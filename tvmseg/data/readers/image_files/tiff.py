@@ -20,8 +20,10 @@ from tvmseg.errors import TvmsegError
 
 COLOUR_SPACES = "MINISWHITE", "MINISBLACK", "RGB", "PALETTE"
 FLOAT_PREDICTOR = 3
-PILLOW_TYPES = {"<": ("bool", "uint8", "uint16", "int16", "int32", "float32")}
-PILLOW_TYPES[">"] = PILLOW_TYPES["<"][:3]
+PILLOW_TYPES = {
+    "<": ("bool", "uint8", "uint16", "int16", "int32", "float32"),
+    ">": ("bool", "uint8", "uint16"),
+}
 """By byte order, those that it decodes rightly."""
 
 
@@ -40,7 +42,8 @@ class TiffFile(ImageFile):
                     "that cannot be decoded; save it uncompressed, or with plain Deflate"
                 )
             shape = [side for axis, side in enumerate(first.shape) if axis != _colour_axis(first)]
-            is_cut = _needs_pillow(path, page) and page.samplesperpixel > 1 < page.dtype.itemsize
+            has_deep_colour = page.samplesperpixel > 1 and page.dtype.itemsize > 1
+            is_cut = has_deep_colour and _needs_pillow(path, page)
             pages = [len(stacks)] if len(stacks) > 1 else []
             return cls(path, (*pages, *shape), not _is_jpeg(page) and not is_cut)
 
@@ -112,7 +115,7 @@ def _suits_pillow(page: Any) -> bool:
 def _pillow_pages(path: Path, stacks: list[Any]) -> Iterator[np.ndarray]:
     from PIL.TiffImagePlugin import TiffImageFile
 
-    with TiffImageFile(path) as picture:
+    with decoding(path, "a TIFF file", TiffImageFile.__module__), TiffImageFile(path) as picture:
         for page in (page for stack in stacks for page in stack.pages):
             ends = np.add(page.dataoffsets, page.databytecounts)
             if ends.max() > page.parent.filehandle.size:  # libtiff would print this itself.
