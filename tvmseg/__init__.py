@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tvmseg.choosing.choice import choose as choose
     from tvmseg.compilation import compile as compile
     from tvmseg.data import occupancy_grid as occupancy_grid
+    from tvmseg.data.store.preparation import prepare as prepare
     from tvmseg.errors import TvmsegError as TvmsegError
     from tvmseg.model.training import train as train
     from tvmseg.probing.probe import probe as probe
@@ -35,6 +36,7 @@ __all__, __getattr__ = lazy_names(
     inspect="reports.inspection",
     load="runtime.local",
     occupancy_grid="data",
+    prepare="data.store.preparation",
     probe="probing.probe",
     run="reports.segmentation",
     selftest="reports.self_test",

@@ -1,0 +1,1 @@
+"""Prepared samples in a Zarr store. docs/store.md describes the format."""
