@@ -16,8 +16,11 @@ class MagnitudeTally:
             self._total += magnitudes
 
     def ranking(self) -> np.ndarray:
-        """Every flat index, the strongest first; a tie goes to the lower index."""
-        return np.argsort(-self._total, kind="stable")
+        """Every flat index, the strongest first; a tie goes to the lower index.
+
+        The constant term always leads: normalised inputs lack it, but no truth does.
+        """
+        return np.r_[0, 1 + np.argsort(-self._total[1:], kind="stable")]
 
 
 def square_ranking(shape: tuple[int, ...]) -> np.ndarray:
