@@ -1,12 +1,13 @@
 """The workers of a Dask cluster, which share this machine's file system."""
 
+import asyncio
 import logging
 import pickle
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
@@ -25,17 +26,12 @@ TASKS_A_THREAD = 2
 class ClusterWorkers:
     client: Any
     address: str
-    threads: dict[str, int]
-    """By the address of each worker that passed the checks."""
-
-    @property
-    def count(self) -> int:
-        return sum(self.threads.values())
+    count: int
+    """Of their threads."""
 
     def run(self, tasks: Sequence[Task]) -> None:
-        distributed, pickler = (
-            extra(name, "scale", "prepare") for name in ("distributed", "cloudpickle")
-        )
+        distributed = extra("distributed", "scale", "a scheduler")
+        pickler = extra("cloudpickle", "scale", "a scheduler")
 
         # Nested, so that it travels by value and the scheduler needs no tvmseg.
         def work(pickled: bytes) -> None:
@@ -44,16 +40,17 @@ class ClusterWorkers:
             run_on_worker(pickled)
 
         futures = (self.client.submit(work, pickler.dumps(task), pure=False) for task in tasks)
-        running = set(islice(futures, TASKS_A_THREAD * self.count))
-        while running:
-            try:
-                done, running = distributed.wait(running, 1, return_when="FIRST_COMPLETED")
-            except TimeoutError:
-                _threads(self.client, self.address)
-                continue
-            for future in done:
-                future.result()
-            running |= set(islice(futures, len(done)))
+        with _failures(self.address), self.client.as_current():
+            running = set(islice(futures, TASKS_A_THREAD * self.count))
+            while running:
+                try:
+                    done, running = distributed.wait(running, 1, return_when="FIRST_COMPLETED")
+                except TimeoutError:
+                    _threads(self.client, self.address)  # Dask would wait for ever.
+                    continue
+                for future in done:
+                    future.result()
+                running |= set(islice(futures, len(done)))
 
 
 def check_address(address: object) -> None:
@@ -67,23 +64,19 @@ def cluster_workers(address: str, store: Path, staging: Path) -> Iterator[Cluste
     distributed = extra("distributed", "scale", "a scheduler")
     with _quiet():
         try:
+            with ThreadPoolExecutor(1) as thread:  # A notebook's own thread has a loop already.
+                thread.submit(asyncio.run, _greet(distributed, address)).result()
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:  # Whatever answers there decides what Dask raises.
             raise TvmsegError(
                 f"cannot reach a Dask scheduler at {address} ({first_line(error, 80)}); "
                 "check the address, and that it is running"
             ) from error
-        try:
-            threads = _threads(client, address)
-            _check_workers(client, store, staging)
+        with closing(client):
+            with _failures(address):
+                threads = _threads(client, address)
+                _check_workers(client, store, staging)
             yield ClusterWorkers(client, address, threads)
-        except (OSError, CancelledError, distributed.KilledWorker) as error:
-            raise TvmsegError(
-                f"the cluster at {address} failed ({first_line(error, 80)}); "
-                "see its logs, then run prepare again to resume"
-            ) from error
-        finally:
-            client.close()
 
 
 def run_on_worker(pickled: bytes) -> None:
@@ -94,10 +87,21 @@ def run_on_worker(pickled: bytes) -> None:
     pickle.loads(pickled)(lambda: state.state != "cancelled")
 
 
-def _threads(client: Any, address: str) -> dict[str, int]:
+async def _greet(distributed: Any, address: str) -> None:
+    """A client's timeout does not cover a server of another kind, which accepts and is silent."""
+    security = distributed.Security().get_connection_args("client")
+    async with (
+        asyncio.timeout(CONNECT_SECONDS),
+        distributed.rpc(address, connection_args=security) as server,
+    ):
+        if (kind := (await server.identity())["type"]) != "Scheduler":
+            raise ConnectionError(f"it is a {kind}")
+
+
+def _threads(client: Any, address: str) -> int:
     if client.status != "running":
         raise ConnectionError("the scheduler has gone")
-    if not (threads := client.nthreads()):
+    if not (threads := sum(client.nthreads().values())):
         raise TvmsegError(
             f"the cluster at {address} has no workers; start some with `dask worker {address}`"
         )
@@ -133,12 +137,23 @@ def _inspection() -> Callable[[str], tuple[str | None, bool]]:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+def _failures(address: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+        yield
+    except TvmsegError:
+        raise
+    except Exception as error:  # Dask passes on whatever a worker or a connection raised.
+        raise TvmsegError(
+            f"the cluster at {address} failed ({first_line(error, 80)}); "
+            "see its logs, then run prepare again to resume"
+        ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    loggers = map(logging.getLogger, ("distributed", "distributed.client"))
+    with ExitStack() as stack, warnings.catch_warnings(action="ignore"):
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
+        yield

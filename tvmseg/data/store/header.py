@@ -63,15 +63,12 @@ def read_header(store: Path) -> Header:
 
     try:
         fields = json.loads((store / METADATA).read_bytes())["attributes"][KEY]
-        if (
-            version := max(fields["format"], fields.get("preprocessing", {}).get("format", 0))
-        ) <= FORMAT:
+        if fields["format"] <= FORMAT and fields["preprocessing"]["format"] <= Preprocessing.format:
             return TypeAdapter(Header).validate_python(fields)
     except ValidationError as error:
         raise damaged(store, f"{METADATA}: {first_problem(error)}") from error
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise damaged(store, f"{METADATA}: {first_line(error, 80)}") from error
     raise TvmsegError(
-        f"the store {store} has format {version}, and this tvmseg reads up to {FORMAT}; "
-        "upgrade tvmseg"
+        f"the store {store} has a newer format than this tvmseg reads; upgrade tvmseg"
     )

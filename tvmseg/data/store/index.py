@@ -50,10 +50,17 @@ def write_index(store: Path, header: Header, index: Index, staging: Path) -> Non
 
 
 def read_index(store: Path, header: Header) -> Index:
-    fields = json.loads(bytes(_array(store).read(0, None)))
-    if fields.pop("header") != json.loads(json.dumps(asdict(header))):
+    from pydantic import TypeAdapter
+
+    array = _array(store)
+    text = bytes(array.read(0, None))
+    try:
+        fields = json.loads(text)
+        copy, index = TypeAdapter(Header).validate_python(fields.pop("header")), Index(**fields)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise damaged(store, f"{array.key(0)} is no index") from error
+    if copy != header:
         raise damaged(store, f"{METADATA} does not match the index")
-    index = Index(**fields)
     # Results are saved under these names.
     if re.search(r"\0/|[\0/]\.\.[\0/]", "\0".join(["", *index.names, ""])):
         raise damaged(store, "a sample's name leads out of its folder")

@@ -12,7 +12,7 @@ from tvmseg.data.store.index import Index
 from tvmseg.files import RESULT_MARK, move_files, whole_file
 
 JOURNAL = f"{RESULT_MARK}journal"
-RECEIPTS = f"{JOURNAL}/receipts"
+REQUEST, RECEIPTS = f"{JOURNAL}/request.json", f"{JOURNAL}/receipts"
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,14 @@ class Journal:
     store: Path
 
     def request(self) -> Request | None:
-        file = self.store / JOURNAL / "request.json"
-        return Request(**json.loads(file.read_bytes())) if file.exists() else None
+        try:
+            return Request(**json.loads((self.store / REQUEST).read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return None
 
     def begin(self, request: Request) -> None:
         (self.store / RECEIPTS).mkdir(parents=True, exist_ok=True)
-        with whole_file(self.store / JOURNAL / "request.json") as file:
+        with whole_file(self.store / REQUEST) as file:
             file.write_text(json.dumps(vars(request)))
 
     def record(self, chunk: int, fingerprint: str, index: Index, staging: Path) -> None:
@@ -77,7 +79,7 @@ class Journal:
         return sound
 
     def clear(self, *, keep_journal: bool) -> None:
-        """Remove the staging folders of earlier runs."""
+        """Remove the staging folders of earlier runs, which also shuts their workers out."""
         for folder in list(self.store.glob(f"{RESULT_MARK}*")):
             if not (keep_journal and folder.name == JOURNAL):
                 shutil.rmtree(folder)

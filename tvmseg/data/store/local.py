@@ -30,7 +30,8 @@ class LocalWorkers:
     count: int
 
     def run(self, tasks: Sequence[Task]) -> None:
-        graph = {f"chunks-{number:09}": (task,) for number, task in enumerate(tasks)}
+        # Dask starts at the highest key, and the data is best read in its own order.
+        graph = {f"chunks-{len(tasks) - at:09}": (task,) for at, task in enumerate(tasks)}
         scheduler = extra("dask.multiprocessing", "scale", "prepare")
         try:
             scheduler.get(graph, list(graph), pool=self.pool, chunksize=1, optimize_graph=False)
@@ -64,8 +65,9 @@ def _become_worker(stopped: Connection) -> None:
         wait([stopped, parent.sentinel])
         os._exit(1)
 
+    # A terminal signals the whole group, and the parent decides what follows.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN if number == signal.SIGHUP else signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # The pool ends its workers with this.
     threadpool_limits(1)
     threading.Thread(target=leave_with_parent, daemon=True).start()

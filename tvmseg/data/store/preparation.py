@@ -122,7 +122,13 @@ def _paths_beside(data: Iterable[str | Path] | str | Path, store: Path) -> list[
 
 def _preprocessing_like(path: str | Path) -> Preprocessing:
     from tvmseg.onnx_file import declared_shape, inputs_of, read_model
-    from tvmseg.onnx_metadata import preprocessing_of
+    from tvmseg.onnx_metadata import read_metadata
+    from tvmseg.runtime.interface import TensorSpec
 
     model = read_model(path)
-    return preprocessing_of(model, declared_shape(inputs_of(model)[0])[1:])
+    if metadata := read_metadata(model):
+        return metadata.preprocessing
+    [source] = inputs_of(model)
+    return Preprocessing.assumed(
+        TensorSpec(source.name, declared_shape(source), "float32").sample_shape
+    )
