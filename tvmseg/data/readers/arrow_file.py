@@ -10,7 +10,7 @@ import numpy as np
 from tvmseg.data.checks import finite_float32
 from tvmseg.data.readers.reader import extra, reading
 from tvmseg.errors import TvmsegError
-from tvmseg.preparation.limits import MAX_POINTS
+from tvmseg.preparation.settings import MAX_POINTS
 
 Table: TypeAlias = Any
 """pyarrow's, which is imported only when a file needs it."""

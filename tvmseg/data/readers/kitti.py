@@ -19,7 +19,7 @@ from tvmseg.data.readers.vehicle import Vehicle
 from tvmseg.data.recording import Frame, Part
 from tvmseg.data.sweep import Sweep
 from tvmseg.errors import TvmsegError
-from tvmseg.preparation.limits import MAX_POINTS
+from tvmseg.preparation.settings import MAX_POINTS
 from tvmseg.preprocessing import Preprocessing
 
 SUFFIX = ".bin"
