@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-TILE, SLOPE, BEARINGS = 0.8, 0.12, 360
+TILE, SLOPE, BEARINGS = 0.8, 0.2, 360
 
 
 def reference_grid(points, origin, shape=(256, 256), cell=0.1):

@@ -10,7 +10,8 @@ TILED_REACH = 1.5
 """The ground is estimated this many times as far out as the grid reaches."""
 PIT_WINDOW = 5
 """In tiles. One beam's ring on the ground crosses as many tiles of a window, and so is no pit."""
-GROUND_SLOPE = 0.12
+GROUND_SLOPE = 0.2
+"""Along each axis. That of a steep ramp; more would lift the ground into vehicles."""
 DEEPEST_GROUND = 0.5
 """Returns lower than this, plus the slope, under z = 0 are reflections and not ground."""
 OBSTACLE_HEIGHTS = (0.3, 2.0)
