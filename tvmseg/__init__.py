@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tvmseg.compilation import compile as compile
     from tvmseg.data.store.preparation import prepare as prepare
     from tvmseg.errors import TvmsegError as TvmsegError
+    from tvmseg.experiments.study import study as study
     from tvmseg.model.training import train as train
     from tvmseg.preparation.host import occupancy_grid as occupancy_grid
     from tvmseg.probing.probe import probe as probe
@@ -40,6 +41,7 @@ __all__, __getattr__ = lazy_names(
     probe="probing.probe",
     run="reports.segmentation",
     selftest="reports.self_test",
+    study="experiments.study",
     targets="target",
     train="model.training",
     tune="tuning.tuner",

@@ -18,7 +18,7 @@ from tvmseg.choosing.scoring import checked
 from tvmseg.choosing.trials import Trial, run_trials
 from tvmseg.errors import TvmsegError
 from tvmseg.files import check_folder, staging_folder
-from tvmseg.model.limits import check_network
+from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_network
 from tvmseg.progress import note
 from tvmseg.records.store import read_records
 from tvmseg.target import load_target
@@ -106,5 +106,5 @@ def _check_models(files: list[Any], sizes: list[int], depths: list[int], train: 
         raise TvmsegError("a model is not a path; save it as an ONNX file first")
     if files and (sizes or depths or train):
         raise TvmsegError("your own models have their sizes; leave out --c, --layers and --train")
-    for size in product(sizes or lineup.DEFAULT_C, depths or lineup.DEFAULT_LAYERS):
+    for size in product(sizes or PAPERS_C, depths or PAPERS_LAYERS):
         check_network(*size)

@@ -12,14 +12,13 @@ from tvmseg.data import Samples, read_samples, simulated_samples
 from tvmseg.data.split import split_by_sequence
 from tvmseg.errors import TvmsegError
 from tvmseg.model.builtin import builtin_model
-from tvmseg.model.limits import check_spectrum
+from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_spectrum
 from tvmseg.onnx_file import read_model
 from tvmseg.preprocessing import DEFAULT_GRID, GRID_SHAPE, Preprocessing
 from tvmseg.reports.batching import read_for
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.target import Precision
 
-DEFAULT_C, DEFAULT_LAYERS = (64, 128, 256, 512, 1024, 2048), (2, 3)
 SIMULATED_SCENES = 500
 WEIGHT_BYTES: dict[Precision, int] = {"f32": 4, "f16": 2, "int8": 1}
 TRAINED = "models"
@@ -107,9 +106,9 @@ def _sizes(
     c: Sequence[int], layers: Sequence[int], shape: tuple[int, ...]
 ) -> list[tuple[str, int, int]]:
     """Each name, c and depth, smallest first."""
-    c = c or [min(each, prod(shape)) for each in DEFAULT_C]
+    c = c or [min(each, prod(shape)) for each in PAPERS_C]
     check_spectrum(shape, max(c))
-    pairs = product(sorted(set(map(int, c))), sorted(set(map(int, layers or DEFAULT_LAYERS))))
+    pairs = product(sorted(set(map(int, c))), sorted(set(map(int, layers or PAPERS_LAYERS))))
     return [(f"c{kept}-layers{depth}", kept, depth) for kept, depth in pairs]
 
 

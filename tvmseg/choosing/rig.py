@@ -101,7 +101,9 @@ class Rig:
 
     def measure(self, bundle: Bundle, data: Sequence[str | Path], samples: Samples) -> Measurement:
         """Timed on `data`, as `bench` would, and scored on `samples`."""
-        median, slowest = costs(bench(bundle, data, roofline=False, device=self.device))
+        median, slowest = costs(
+            bench(bundle, data, roofline=False, sweeps=False, device=self.device)
+        )
         manifest, tuning = bundle.manifest, bundle.build_log.tuning
         return Measurement(
             average_precision=evaluate(bundle, samples, device=self.device).average_precision,

@@ -13,7 +13,7 @@ from tvmseg.cli.options import app
 from tvmseg.errors import TvmsegError, first_line
 
 # Each adds its commands, and --help lists them in this order.
-for module in ("commands", "prepare", "tune", "probe", "choose"):
+for module in ("learn", "commands", "prepare", "tune", "probe", "choose"):
     import_module(f"{__name__}.{module}")
 
 USAGE_ERROR, INTERRUPTED = 2, 130

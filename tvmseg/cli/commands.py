@@ -28,20 +28,6 @@ from tvmseg.errors import TvmsegError
 
 
 @app.command()
-def train(
-    data: OptionalData = None,
-    c: Annotated[int, Option("--c", help="How many frequencies to keep.")] = 512,
-    layers: Annotated[int, Option(help="How many dense layers: 2 or 3.")] = 2,
-    seed: Annotated[int, Option(help="The same seed and data give the same model.")] = 0,
-    out: Annotated[Path, Option(help="The ONNX file to write.")] = Path("model.onnx"),
-    json: Json = False,
-) -> None:
-    """Train a segmenter and export it as plain ONNX."""
-    report = tvmseg.train(data or (), c=c, layers=layers, out=out, seed=seed)
-    show.as_json(report) if json else show.training(report, out)
-
-
-@app.command()
 def compile(
     model: ModelArgument = None,
     target: TargetOption = "host",
@@ -117,11 +103,15 @@ def run(
 def evaluate(
     model: Annotated[Path, Argument(help="A bundle or an ONNX file.")],
     data: Annotated[list[Path], Argument(help=f"{DATA_HELP} They need truths.")],
+    split: Annotated[
+        str | None,
+        Option(help="Only the training, validation or test split of the model's own data."),
+    ] = None,
     device: Device = None,
     json: Json = False,
 ) -> None:
     """Measure average precision on labelled data."""
-    report = tvmseg.evaluate(model, data, device=device)
+    report = tvmseg.evaluate(model, data, split=split, device=device)
     show.as_json(report) if json else show.evaluation(report)
 
 

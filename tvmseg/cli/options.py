@@ -13,7 +13,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-DATA_HELP = "Files or folders of LiDAR sweeps or NumPy arrays."
+DATA_HELP = "Files or folders: LiDAR data sets, images, volumes, ROS maps and bags, or a store."
 BundleArgument = Annotated[Path, Argument(help="A folder made by `tvmseg compile`.")]
 OptionalData = Annotated[
     list[Path] | None, Argument(help=f"{DATA_HELP} Without any, simulated data.")

@@ -22,7 +22,7 @@ def prepare(
     out: Annotated[Path, Option(help="The store's folder. The same command again resumes it.")],
     data: OptionalData = None,
     simulated: Annotated[
-        int | None, Option(help="How many scenes to simulate.", show_default="16,000 without data")
+        int | None, Option(help="How many scenes to simulate.", show_default="20,000 without data")
     ] = None,
     seed: Annotated[int, Option(help="Of the simulated scenes.")] = 0,
     shape: Shape = None,

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from tvmseg.cli.tables import percent, table
 
 if TYPE_CHECKING:
-    from tvmseg.model.training import TrainingReport
     from tvmseg.reports.evaluation import Evaluation
     from tvmseg.reports.inspection import Inspection
     from tvmseg.reports.segmentation import Segmentation
@@ -29,12 +28,8 @@ def as_json(report: object, exclude: Any = None) -> None:
     print(to_json(report, indent=2, exclude=exclude, inf_nan_mode="null").decode())
 
 
-def training(report: TrainingReport, out: Path) -> None:
-    print(f"Wrote {out}: c = {report.c}, {report.layers} layers, threshold {report.threshold:.3f}.")
-    print(
-        f"Kept epoch {report.best_epoch} of {report.epochs}, with an average precision of "
-        f"{report.validation_average_precision:.3f} on the validation split."
-    )
+def score(average_precision: float | None) -> str:
+    return "none (no positive cell)" if average_precision is None else f"{average_precision:.3f}"
 
 
 def bundle(compiled: Bundle) -> None:
@@ -95,6 +90,9 @@ def evaluation(report: Evaluation) -> None:
         f"Samples {report.samples:,}, labelled cells {report.labelled_cells:,}, "
         f"of which {report.positive_cells / report.labelled_cells:.1%} are positive."
     )
+    if report.sources:
+        rows = ((each.name, each.samples, score(each.average_precision)) for each in report.sources)
+        table(("source", "samples", "average precision"), rows)
 
 
 def self_test(report: SelfTest) -> None:

@@ -34,6 +34,11 @@ def benchmark(report: Benchmark) -> None:
             for shares in (report.active_shares, report.built_active_shares)
         )
         print(f"Active hidden units: {timed} on these inputs, and {built} on the built one.")
+    if sweep := report.sweep:
+        print(
+            f"From {sweep.points:,} points ({sweep.sweeps}): {sweep.grid_us:,.0f} µs to the grid, "
+            f"and {sweep.mask_us:,.0f} µs to the mask."
+        )
     for peer in report.absent_peers:
         form = f" ({peer.precision} {peer.reduced})" if peer.reduced else ""
         print(f"Left out {peer.name}{form} on the {peer.graph} graph: {peer.reason}")

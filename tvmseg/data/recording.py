@@ -85,3 +85,4 @@ class Part:
     saver: Saver = save_arrays
     prepared_as: Preprocessing | None = None
     """Of the kind "prepared"."""
+    is_simulated: bool = False

@@ -24,6 +24,10 @@ class Split:
     cuts_a_sequence: bool = False
 
     @property
+    def sizes(self) -> tuple[int, int, int]:
+        return int(self.training.sum()), int(self.validation.sum()), int(self.test.sum())
+
+    @property
     def fingerprint(self) -> str:
         flags = np.stack([self.training, self.validation, self.test])
         return hashlib.sha256(flags.tobytes()).hexdigest()[:16]

@@ -6,6 +6,7 @@ from numbers import Integral
 from tvmseg.errors import TvmsegError
 
 DEFAULT_C, DEFAULT_LAYERS = 512, 2
+PAPERS_C, PAPERS_LAYERS = (64, 128, 256, 512, 1024, 2048), (2, 3)
 MAX_C = 4096
 """Three layers then hold 50 million weights, and training needs five copies of them."""
 MAX_AXIS = 4096

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
 from tvmseg.data.dataset import Dataset
+from tvmseg.data.simulator import DEFAULT_SCENES
 from tvmseg.data.split import Split, split_by_sequence
 from tvmseg.data.wishes import Wishes
 from tvmseg.errors import TvmsegError
@@ -14,26 +15,25 @@ from tvmseg.progress import note
 
 Data: TypeAlias = Iterable[str | Path] | Iterable[Sample] | str | Path
 
-SIMULATED_SCENES = 20_000
 
-
-def samples_in(data: Data, wanted: Wishes | Preprocessing, seed: int) -> tuple[Samples, bool]:
-    """The samples, and whether they are simulated for want of any."""
+def samples_in(data: Data, wanted: Wishes | Preprocessing, seed: int) -> Samples:
+    """With no data, they are simulated."""
     if isinstance(data, Samples):
-        return _as_they_are(data, wanted), False
+        return _as_they_are(data, wanted)
     items = [data] if isinstance(data, str | Path) else list(data)
     paths = [item for item in items if isinstance(item, str | Path)]
     samples = [item for item in items if isinstance(item, Sample)]
     if len(items) not in (len(paths), len(samples)):
         raise TvmsegError("the data is not a list of paths or of Sample objects; give one of those")
     if paths:
-        return read_samples(paths, wanted), False
+        return read_samples(paths, wanted)
     if samples:
-        return _as_they_are(Samples.of(samples), wanted), False
+        return _as_they_are(Samples.of(samples), wanted)
     if isinstance(wanted, Wishes):
         cell_size = CELL_SIZE if wanted.cell_size is None else wanted.cell_size
         wanted = Preprocessing(wanted.shape or GRID_SHAPE, cell_size, False, bool(wanted.normalise))
-    return simulated_samples(SIMULATED_SCENES, seed, training=True, grid=wanted), True
+    note("No data was given, so the samples are simulated LiDAR scenes.")
+    return simulated_samples(DEFAULT_SCENES, seed, training=True, grid=wanted)
 
 
 def _as_they_are(samples: Samples, wanted: Wishes | Preprocessing) -> Samples:
@@ -55,6 +55,10 @@ def preprocessing_in(samples: Samples) -> Preprocessing | None:
         return samples.preprocessing
     origin = next((sample.origin for sample in samples), None)
     return origin.preprocessing if origin else None
+
+
+def is_simulated(samples: Samples) -> bool:
+    return isinstance(samples, Dataset) and all(each.part.is_simulated for each in samples.entries)
 
 
 def split_aloud(samples: Samples, seed: int) -> Split:

@@ -16,7 +16,7 @@ from tvmseg.model.lesson import Lesson, Outcome, check_positives
 from tvmseg.model.limits import DEFAULT_C, DEFAULT_LAYERS, check_network, check_seed
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.starting import Start
-from tvmseg.model.syllabus import Data, preprocessing_in, samples_in, split_aloud
+from tvmseg.model.syllabus import Data, is_simulated, preprocessing_in, samples_in, split_aloud
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import note
@@ -29,7 +29,6 @@ BUILT_IN = "builtin"
 class TrainingReport(Outcome):
     model: str
     simulated: bool
-    """Whether scenes were simulated for want of data."""
     shape: tuple[int, ...]
     preprocessing: Preprocessing | None
     c: int
@@ -73,9 +72,7 @@ def train(
         base = Start.read(builtin_model(kept, depth) if start == BUILT_IN else Path(start))
         kept, depth = _size_of(base, c, layers)
     wanted = wishes.check(base.preprocessing, start) if base else wishes
-    samples, is_simulated = samples_in(data, wanted, seed)
-    if is_simulated:
-        note("There is no data, so the model learns from simulated LiDAR scenes.")
+    samples = samples_in(data, wanted, seed)
     preprocessing = base.preprocessing if base else preprocessing_in(samples)
     split = split_aloud(samples, seed)
 
@@ -91,7 +88,7 @@ def train(
     return TrainingReport(
         **vars(outcome),
         model=str(out),
-        simulated=is_simulated,
+        simulated=is_simulated(samples),
         shape=compressed.shape,
         preprocessing=preprocessing,
         c=kept,

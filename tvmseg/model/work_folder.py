@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -25,6 +25,7 @@ def work_folder(out: Path, job: str | None) -> Iterator[Path]:
     outer = out.absolute().with_name(f"{out.absolute().name}{RESULT_MARK}work")
     folder, lock = outer / (job or "once"), FileLock(outer / "lock")
     with writing(out):
+        new_parents = [parent for parent in outer.parents if not parent.exists()]
         outer.mkdir(parents=True, exist_ok=True)
         try:
             lock.acquire(blocking=False)
@@ -44,3 +45,6 @@ def work_folder(out: Path, job: str | None) -> Iterator[Path]:
         if not is_kept:
             shutil.rmtree(outer, ignore_errors=True)
         lock.release()
+        with suppress(OSError):  # At the first that holds something.
+            for parent in new_parents:
+                parent.rmdir()

@@ -16,11 +16,13 @@ from tvmseg.reports.qualifying import Qualified, differences, qualify
 from tvmseg.reports.race import Contender, medians_by_input, race
 from tvmseg.reports.reference import ReferenceModel
 from tvmseg.reports.roofline.limits import Roofline, measure_roofline
+from tvmseg.reports.sweep_timing import SweepTiming, time_sweeps
 from tvmseg.reports.workload import Workload
 from tvmseg.runtime.bundle import Bundle
 from tvmseg.runtime.devices import choose_device, open_model
 from tvmseg.runtime.devices.emulated import EmulatedModel
 from tvmseg.runtime.devices.piped import BoardModel
+from tvmseg.runtime.local import LocalModel
 from tvmseg.runtime.model import Model
 from tvmseg.target import Precision
 
@@ -62,8 +64,10 @@ class Benchmark:
     slowest: Slowest | None = None
     roofline: Roofline | None = None
     """On this machine only."""
+    sweep: SweepTiming | None = None
+    """On this machine only, if the bundle makes its own grid and takes one a call."""
     count: Count | None = None
-    """Under emulation there is this in place of the three above."""
+    """Under emulation there is this in place of the four above."""
     peers: list[Timing] = field(default_factory=list)
     """The fastest comes first."""
     absent_peers: list[Absent] = field(default_factory=list)
@@ -78,9 +82,11 @@ def bench(
     peers: bool = False,
     plain_peers: bool = True,
     roofline: bool = True,
+    sweeps: bool = True,
     device: str | None = None,
 ) -> Benchmark:
-    """Without `plain_peers`, the peers race on the hand-pruned graph alone."""
+    """Without `plain_peers`, the peers race on the hand-pruned graph alone. Without `sweeps`,
+    the way from points to the grid is not timed."""
     bundle = Bundle.open(bundle)
     manifest = bundle.manifest
     if peers and choose_device(manifest.target, device).kind != "local":
@@ -108,6 +114,15 @@ def bench(
             return replace(report, timing=timing, slowest=Slowest(built, True) if built else None)
 
         report = _raced(report, model, ours, workload, peers, plain_peers)
+        grid = manifest.preprocessing
+        if (
+            sweeps
+            and isinstance(model, LocalModel)
+            and grid
+            and grid.cell_size
+            and model.batch == 1
+        ):
+            report = replace(report, sweep=time_sweeps(model, data, grid))
         if roofline and report.timing:
             with working("Measuring the roofline"):
                 work, median = workload.work(tensors), report.timing.median_us

@@ -24,7 +24,20 @@ def draw_overview(
     truth: np.ndarray | None,
 ) -> None:
     """What is None is left out. Of a volume, it shows the plane with the most of the mask."""
-    plane = _busiest_plane(mask)
+    panels = panels_of(tensor, reconstruction, scores, mask, truth, mask)
+    _side_by_side(panels).save(path, compress_level=1)
+
+
+def panels_of(
+    tensor: np.ndarray,
+    reconstruction: np.ndarray | None,
+    scores: np.ndarray | None,
+    mask: np.ndarray,
+    truth: np.ndarray | None,
+    guide: np.ndarray | None,
+) -> dict[str, np.ndarray]:
+    """RGB pictures by their titles, of the plane that has the most of `guide`."""
+    plane = 0 if guide is None else _busiest_plane(guide)
     low, high = min(0.0, tensor.min()), max(1.0, tensor.max())
 
     def paint(values: np.ndarray, colours: str, low: float, high: float) -> np.ndarray:
@@ -35,7 +48,9 @@ def draw_overview(
     if reconstruction is not None:
         panels["reconstruction"] = paint(reconstruction, "gray_r", low, high)
     if scores is not None:
-        panels["score"] = paint(scores, "inferno", 0, max(1.0, scores.max()))
+        top = max(1.0, scores.max())
+        # Log-odds reach far below zero, where scores that aim at 0 and 1 do not.
+        panels["score"] = paint(scores, "inferno", -top * (scores.min() < -top), top)
     if mask.shape != tensor.shape or mask.dtype != bool:
         panels["output"] = paint(mask, "inferno", min(0.0, mask.min()), max(1.0, mask.max()))
     else:
@@ -45,7 +60,7 @@ def draw_overview(
             inside = _flat(truth, plane)
             overlay[inside & ~ndimage.binary_erosion(inside)] = TRUTH_COLOUR
         panels["mask" if truth is None else "mask, with the truth outlined"] = overlay
-    _side_by_side(panels).save(path, compress_level=1)
+    return panels
 
 
 def _planes(values: np.ndarray) -> np.ndarray:
@@ -61,7 +76,8 @@ def _busiest_plane(mask: np.ndarray) -> int:
 
 def _flat(values: np.ndarray, plane: int) -> np.ndarray:
     planes = _planes(values)
-    return planes[min(plane, len(planes) - 1)]
+    step = max(1, min(planes.shape[1:]) // (2 * PANEL_PIXELS))  # A large map would take gigabytes.
+    return planes[min(plane, len(planes) - 1), ::step, ::step]
 
 
 def _side_by_side(panels: dict[str, np.ndarray]) -> Image.Image:

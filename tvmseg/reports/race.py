@@ -4,6 +4,7 @@ import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import monotonic, perf_counter_ns, process_time, sleep
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -21,8 +22,8 @@ IDLE_SECONDS = 0.012
 
 @dataclass(frozen=True)
 class Contender:
-    call: Callable[[np.ndarray], object]
-    inputs: Sequence[np.ndarray]
+    call: Callable[[Any], object]
+    inputs: Sequence[Any]
     threads: int = 1
 
 

@@ -51,6 +51,7 @@ def open_store(source: Source, _: Preprocessing | None) -> Part:
         read=lambda rows: _read(store, header, rest, rows),
         companions=(store / METADATA,),
         prepared_as=header.preprocessing,
+        is_simulated=header.simulated is not None,
     )
 
 

@@ -10,7 +10,7 @@ from tvmseg.data.dataset import Dataset
 from tvmseg.data.grid import Grid
 from tvmseg.data.recording import Frame, Part
 from tvmseg.data.simulator.layout import STREET_REACH, random_scene
-from tvmseg.data.simulator.lidar import random_lidar
+from tvmseg.data.simulator.lidar import Lidar, random_lidar
 from tvmseg.data.simulator.terrain import ground_heights
 from tvmseg.data.sweep import Sweep
 from tvmseg.errors import TvmsegError
@@ -18,7 +18,7 @@ from tvmseg.preprocessing import DEFAULT_GRID, Preprocessing
 
 VERSION = 1
 """Raise this when the scenes change, so that no store mixes two kinds."""
-MAX_SCENES = 2_000_000
+DEFAULT_SCENES, MAX_SCENES = 20_000, 2_000_000
 
 
 def simulated_samples(
@@ -41,8 +41,20 @@ def simulated_samples(
             yield simulated_sweep(np.random.default_rng(stream), reach)
 
     path = Path(f"the simulator (version {VERSION}, seed {seed}{', training' * training})")
-    part = Part(path, "sweeps", Sweep, [Frame(name, name) for name in names], read)
+    part = Part(
+        path, "sweeps", Sweep, [Frame(name, name) for name in names], read, is_simulated=True
+    )
     return Dataset.of_parts([part], grid, "simulated LiDAR scenes")
+
+
+def dense_sweep(count: int, reach: float, seed: int) -> Sweep:
+    """`count` returns in the order in which a sensor of 64 beams fires, for timing."""
+    rng, columns = np.random.default_rng(seed), count // 32
+    slopes = np.tan(np.radians(np.linspace(-25, 2, 64, dtype="f")))
+    lidar = Lidar(1.8, slopes, np.linspace(0, 2 * np.pi, columns, False, dtype="f"), 0, 0, 100)
+    points = lidar.scan(np.array(random_scene(reach, rng).solids).reshape(-1, 10), rng)
+    kept = np.linspace(0, len(points) - 1, count).astype(int)
+    return Sweep(points[kept], np.array([0, 0, lidar.height], "f"))
 
 
 def simulated_sweep(rng: np.random.Generator, reach: float) -> Sweep:

@@ -10,7 +10,7 @@ from pathlib import Path
 from tvmseg.data.readers import read_samples
 from tvmseg.data.readers.reader import extra
 from tvmseg.data.readers.zarr_store import passing_over
-from tvmseg.data.simulator import simulated_samples
+from tvmseg.data.simulator import DEFAULT_SCENES, simulated_samples
 from tvmseg.data.store.cluster import check_address
 from tvmseg.data.store.header import Header, chunk_rows_for
 from tvmseg.data.store.journal import Request
@@ -21,7 +21,6 @@ from tvmseg.files import check_folder
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import note, working
 
-SIMULATED_SCENES = 16_000
 MOST_WORKERS = 1024
 
 
@@ -75,7 +74,7 @@ def prepare(
             dataset = read_samples(paths, wanted)
         simulator, sources = None, [os.path.normpath(Path(path).absolute()) for path in paths]
     else:
-        count = SIMULATED_SCENES if simulated is None else simulated
+        count = DEFAULT_SCENES if simulated is None else simulated
         if isinstance(wanted, Wishes):
             wanted = preprocessing_for([simulated_samples(1).entries[0].part], wanted)
         dataset = simulated_samples(count, seed, training=True, grid=wanted)
