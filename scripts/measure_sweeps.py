@@ -14,7 +14,7 @@ from tvmseg.runtime.bundle import Bundle
 
 def main(folder: str, *data: str) -> None:
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    reference = import_module("reference_grid").reference_grid
+    reference = import_module("reference_inputs").reference_grid
     model, grid = tvmseg.load(folder), Bundle.open(folder).preprocessing
     assert grid is not None
     description, sweeps = timed_sweeps(data, grid)

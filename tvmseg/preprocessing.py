@@ -56,6 +56,11 @@ class Preprocessing:
     def cells(self) -> int:
         return math.prod(self.shape)
 
+    def suits(self, other: "Preprocessing") -> bool:
+        """Whether samples made in one way are right for a model that takes the other."""
+        sizes = {self.cell_size, other.cell_size} - {None}
+        return (self.shape, self.normalise) == (other.shape, other.normalise) and len(sizes) < 2
+
     def check_takes_sweeps(self) -> None:
         if self.cell_size is None:
             raise TvmsegError(

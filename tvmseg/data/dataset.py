@@ -68,6 +68,27 @@ class Dataset(Samples):
         return digest.hexdigest()
 
 
+def preprocessing_in(samples: Samples) -> Preprocessing | None:
+    """None if they are of a caller's own making."""
+    if isinstance(samples, Dataset):
+        return samples.preprocessing
+    first = next(iter(samples), None)
+    own = first.origin.preprocessing if first and first.origin else None
+    return own if first and own and own.shape == first.tensor.shape else None
+
+
+def check_suit(samples: Samples, wanted: Preprocessing) -> Samples:
+    """For samples that a caller made or read, rather than paths."""
+    if own := preprocessing_in(samples):
+        if not own.suits(wanted):
+            raise TvmsegError(f"the samples are {own}, but the model takes {wanted}; give paths")
+    elif samples and (found := next(iter(samples)).tensor.shape) != wanted.shape:
+        raise TvmsegError(
+            f"the samples have shape {found}; give the model's, which is {wanted.shape}"
+        )
+    return samples
+
+
 def read_entries(entries: Sequence[Entry], preprocessing: Preprocessing) -> Iterator[Sample]:
     for part, of_part in groupby(entries, attrgetter("part")):
         by_frame = groupby(of_part, attrgetter("frame"))
@@ -81,7 +102,7 @@ def read_entries(entries: Sequence[Entry], preprocessing: Preprocessing) -> Iter
 
 
 def _entries_of(part: Part, preprocessing: Preprocessing) -> Iterator[Entry]:
-    if part.prepared_as not in (None, preprocessing):
+    if part.prepared_as and not part.prepared_as.suits(preprocessing):
         raise TvmsegError(
             f"{part.path} holds samples of {part.prepared_as}, not of {preprocessing}; "
             "prepare the data again as the model takes it"

@@ -12,7 +12,7 @@ import numpy as np
 
 from tvmseg.compilation import compile
 from tvmseg.data import Sample, Samples
-from tvmseg.data.dataset import Dataset
+from tvmseg.data.dataset import Dataset, preprocessing_in
 from tvmseg.data.split import Split
 from tvmseg.data.wishes import Wishes
 from tvmseg.errors import TvmsegError
@@ -27,7 +27,7 @@ from tvmseg.model.lesson import Lesson, Outcome, check_positives
 from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_network, check_seed
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.scoring import tally_mean_mask
-from tvmseg.model.syllabus import Data, is_simulated, preprocessing_in, samples_in, split_aloud
+from tvmseg.model.syllabus import Data, is_simulated, samples_in, split_aloud
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.progress import note, working
 from tvmseg.reports.race import Contender, race
@@ -179,6 +179,6 @@ def _draw(
     draw_masks(data, sizes).savefig(folder / report.MASK_FIGURE)
     ranked = sorted(found.models, key=lambda row: (row.c, row.validation_average_precision))
     best = {row.c: row.layers for row in ranked}
-    sample = sorted(shown, key=lambda each: np.sum(each.truth, dtype=int))[len(shown) // 2]
+    sample = sorted(shown, key=lambda each: np.asarray(each.truth).sum())[len(shown) // 2]
     panels = draw_panels(data, sample, {size: models[size] for size in best.items()})
     panels.savefig(folder / report.PANEL_FIGURE)

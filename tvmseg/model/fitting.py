@@ -108,10 +108,11 @@ def _train_epoch(
         )
         # Mirroring the prediction back gives the same loss as mirroring the truth.
         mirror = signs[random.integers(len(signs), size=len(batch))]
-        predicted = network(torch.from_numpy(data.inputs[batch]) * mirror, recipe.noise)
+        predicted, activity = network(torch.from_numpy(data.inputs[batch]) * mirror, recipe.noise)
         lattice = int(random.integers(len(data.lattices)))
         optimiser.zero_grad()
-        predicted.backward(loss.gradient(predicted.detach() * mirror, batch, lattice) * mirror)
+        gradient = loss.gradient(predicted.detach() * mirror, batch, lattice) * mirror
+        ((predicted * gradient).sum() + recipe.thrift * activity).backward()
         optimiser.step()
 
 
@@ -120,7 +121,7 @@ def _mean_loss(network: nn.Module, loss: Loss, data: Compressed, rows: np.ndarra
     lattices, total = len(data.lattices), 0.0
     looks = min(lattices, math.ceil(VALIDATED_LATTICES / len(rows)))
     for number, batch in enumerate(np.array_split(rows, math.ceil(len(rows) / BATCH))):
-        predicted = network(torch.from_numpy(data.inputs[batch]))
+        predicted, _ = network(torch.from_numpy(data.inputs[batch]))
         chosen = (number + np.arange(looks) * lattices // looks) % lattices
         total += len(batch) * sum(loss.value(predicted, batch, n) for n in chosen.tolist())
     return total / (len(rows) * looks)

@@ -29,6 +29,8 @@ class Recipe:
     standardise: bool = False
     anneal: bool = False
     noise: float = 0
+    thrift: float = 0
+    """The price of hidden activity. The compiled code skips the weights of a silent unit."""
     mirror: bool = False
     """Mirror samples at random along each axis, for data in which either way is as likely."""
 

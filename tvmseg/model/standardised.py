@@ -34,12 +34,16 @@ class Standardised(nn.Module):
         self.input_scale = scale.where(scale > NO_SPREAD, 1.0).float()
         self.output_scale = score_spread * math.sqrt(math.prod(data.shape) / len(self.centre))
 
-    def forward(self, inputs: torch.Tensor, noise: float = 0) -> torch.Tensor:
-        """`noise` is relative to the inputs' spread."""
-        standard = (inputs - self.centre) / self.input_scale
+    def forward(self, inputs: torch.Tensor, noise: float = 0) -> tuple[torch.Tensor, torch.Tensor]:
+        """The outputs, and the mean of the hidden units. `noise` is relative to the inputs."""
+        values, activity = (inputs - self.centre) / self.input_scale, torch.zeros(())
         if noise:
-            standard += noise * INPUT_SPREAD * torch.randn_like(standard)
-        return self.dense(standard) * self.output_scale
+            values += noise * INPUT_SPREAD * torch.randn_like(values)
+        for layer in self.dense:
+            values = layer(values)
+            if isinstance(layer, nn.ReLU):
+                activity = activity + values.mean()
+        return values * self.output_scale, activity
 
     @torch.no_grad()
     def fold(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
-from tvmseg.data.dataset import Dataset
+from tvmseg.data.dataset import Dataset, check_suit
 from tvmseg.data.simulator import DEFAULT_SCENES
 from tvmseg.data.split import Split, split_by_sequence
 from tvmseg.data.wishes import Wishes
@@ -37,24 +37,11 @@ def samples_in(data: Data, wanted: Wishes | Preprocessing, seed: int) -> Samples
 
 
 def _as_they_are(samples: Samples, wanted: Wishes | Preprocessing) -> Samples:
-    own = preprocessing_in(samples)
-    if isinstance(wanted, Wishes) and own:
-        wanted.check(own, "the data")
-    elif isinstance(wanted, Wishes) and wanted != Wishes():
-        raise TvmsegError("Sample objects are taken as they are; give paths, or no preprocessing")
-    elif isinstance(wanted, Preprocessing) and len(samples):
-        found = own or Preprocessing(next(iter(samples)).tensor.shape)
-        if (found != wanted) if own else (found.shape != wanted.shape):
-            raise TvmsegError(f"the samples are {found}; give the model's, which are {wanted}")
+    if isinstance(wanted, Preprocessing):
+        return check_suit(samples, wanted)
+    if wanted != Wishes():
+        raise TvmsegError("samples are taken as they are; give paths, or ask for no preprocessing")
     return samples
-
-
-def preprocessing_in(samples: Samples) -> Preprocessing | None:
-    """None if they are of a caller's own making."""
-    if isinstance(samples, Dataset):
-        return samples.preprocessing
-    origin = next((sample.origin for sample in samples), None)
-    return origin.preprocessing if origin else None
 
 
 def is_simulated(samples: Samples) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tvmseg.data.dataset import Dataset
+from tvmseg.data.dataset import Dataset, preprocessing_in
 from tvmseg.data.readers import READERS
 from tvmseg.data.readers.sources import readers_for
 from tvmseg.data.wishes import Wishes
@@ -16,7 +16,7 @@ from tvmseg.model.lesson import Lesson, Outcome, check_positives
 from tvmseg.model.limits import DEFAULT_C, DEFAULT_LAYERS, check_network, check_seed
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.starting import Start
-from tvmseg.model.syllabus import Data, is_simulated, preprocessing_in, samples_in, split_aloud
+from tvmseg.model.syllabus import Data, is_simulated, samples_in, split_aloud
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import note

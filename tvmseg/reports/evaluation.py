@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tvmseg.data import Sample, Samples, read_samples
+from tvmseg.data.dataset import check_suit
 from tvmseg.data.split import SPLITS, split_by_sequence
 from tvmseg.data.sweep import Sweep
 from tvmseg.data.tensor import Tensor
@@ -147,11 +148,9 @@ def no_positives(samples: Samples, nearest_vehicle: float = np.inf) -> TvmsegErr
 
 
 def _read(data: Paths | Samples, preprocessing: Preprocessing) -> Samples:
-    if not isinstance(data, Samples):
-        return read_samples(data, preprocessing)
-    if data and (found := next(iter(data)).tensor.shape) != (shape := preprocessing.shape):
-        raise TvmsegError(f"the samples have shape {found}; give the model's, which is {shape}")
-    return data
+    if isinstance(data, Samples):
+        return check_suit(data, preprocessing)
+    return read_samples(data, preprocessing)
 
 
 def _split_of(samples: Samples, split: str, onnx_file: Path) -> Samples:

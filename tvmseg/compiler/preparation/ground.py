@@ -5,16 +5,17 @@ from itertools import product
 
 from tvm import tirx
 
+from tvmseg.compiler.kernels.builder import Pointer
 from tvmseg.compiler.machine import round_up
 from tvmseg.compiler.preparation.points import CHUNK, Points, lower
 from tvmseg.compiler.preparation.routine import (
     MOST_LANES,
+    Places,
     Routine,
     bits_of,
     choose,
     clamp,
     each_lane,
-    gather,
     magnitude_bits,
     whole,
 )
@@ -42,9 +43,12 @@ class Ground:
         self._size = self._pitch * (self._side + 2 * MARGIN + 1)
         self._lowest, self._heights = code.table(self._size), code.table(self._size)
 
-    def under(self, x: tirx.Expr, y: tirx.Expr) -> tirx.Expr:
-        """Whatever lies beyond the tiles has the outermost ones' ground."""
-        return gather(self._code, self._heights, self._tile(x, y))
+    def under(self, size: int, place: Places) -> Pointer:
+        """Of `size` places. Whatever lies beyond the tiles has the outermost ones' ground."""
+        tiles = self._code.table(size, "int32")
+        with self._code.vectors(size) as start:
+            (tiles + start).store(self._tile(*place(start)))
+        return self._code.look_up(self._heights, tiles, size)
 
     def find_lowest(self, points: Points) -> tirx.Expr:
         """Note each tile's lowest return. Gives whether every coordinate is within range."""

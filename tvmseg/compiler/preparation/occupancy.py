@@ -15,22 +15,22 @@ import numpy as np
 from tvm import tirx
 
 from tvmseg.compiler.kernels.builder import Pointer, overlapped
-from tvmseg.compiler.machine import Machine, pieces, power_of_two_within
+from tvmseg.compiler.machine import Machine, pieces, power_of_two_within, round_up
 from tvmseg.compiler.preparation.ground import NONE, Ground
 from tvmseg.compiler.preparation.points import CHUNK, Points, lower
 from tvmseg.compiler.preparation.routine import (
+    Places,
     Routine,
     bits_of,
     choose,
     clamp,
     floats,
-    gather,
     inverse_root,
     like,
     magnitude_bits,
     whole,
 )
-from tvmseg.compiler.statements import cast, view
+from tvmseg.compiler.statements import cast, spread, view
 from tvmseg.encodings import UNKNOWN, ByteGrid
 from tvmseg.preparation.settings import (
     BEARINGS,
@@ -41,6 +41,8 @@ from tvmseg.preparation.settings import (
 )
 from tvmseg.runtime.interface import Status
 
+NUDGE = 2**-11
+"""Of a ring. A centre that lies on its edge is then outside it, however a processor rounds."""
 ARCSINE_TERMS = 7
 """Then a bearing is right to float32's own precision."""
 
@@ -96,23 +98,23 @@ class _Bins:
 
     def scatter(self, points: Points) -> None:
         """Note in each bin the steepest ray that ends there, and whether an obstacle does."""
-        code, (sensor_x, sensor_y, sensor_z) = self._code, self._sensor
+        code, lanes = self._code, self._code.lanes
         for table, empty in ((self._slopes, NONE), (self._hits, 0)):
             code.fill(table, (self._rings + 1) * BEARINGS, empty)
-        bins, hits, slopes = (
-            code.table(CHUNK, "int32"),
-            code.table(CHUNK, "int32"),
-            code.table(CHUNK),
-        )
+        hits, slopes = code.table(CHUNK, "int32"), code.table(CHUNK)
+
+        def place(slot: tirx.Expr) -> tuple[tirx.Expr, tirx.Expr]:
+            return (points.axes[0] + slot).load(lanes), (points.axes[1] + slot).load(lanes)
+
         with points.chunks():
-            with points.vectors() as (slot, (x, y, z)):
-                place, nearness = self._bin(x - sensor_x, y - sensor_y)
-                (bins + slot).store(place)
-                (slopes + slot).store((z - sensor_z) * tirx.min(nearness, 1 / self._step))
-            with points.vectors() as (slot, (x, y, z)):
-                height = code.let(z - self._ground.under(x, y))
+            bins, nearness = self._locate(CHUNK, place, self._rings)
+            ground = self._ground.under(CHUNK, place)
+            with points.vectors() as (slot, (_, _, z)):
+                steepness = tirx.min((nearness + slot).load(lanes), 1 / self._step)
+                (slopes + slot).store((z - self._sensor[2]) * steepness)
+                height = code.let(z - (ground + slot).load(lanes))
                 is_obstacle = tirx.And(height > OBSTACLE_HEIGHTS[0], height < OBSTACLE_HEIGHTS[1])
-                (hits + slot).store(choose(is_obstacle, (bins + slot).load(code.lanes), self._size))
+                (hits + slot).store(choose(is_obstacle, (bins + slot).load(lanes), self._size))
             for slot in points.slots():
                 lower(self._slopes + code.let((bins + slot).load()), (slopes + slot).load())
                 (self._hits + (hits + slot).load()).store(tirx.const(1, "uint8"))
@@ -134,12 +136,16 @@ class _Bins:
         with code.loop(self._rings) as ring:
             inner = code.let(cast("float32", ring) * self._step)
             middle = code.let(inner + self._step / 2)
+
+            def place(bearing: tirx.Expr) -> tuple[tirx.Expr, tirx.Expr]:
+                x, y = ((part + bearing).load(lanes) * middle for part in (cosines, sines))
+                return x + sensor_x, y + sensor_y
+
+            ground = self._ground.under(BEARINGS, place)
             with code.vectors(BEARINGS) as bearing:
                 here, last_hit = self._slopes + ring * BEARINGS + bearing, last_hits + bearing
-                x = (cosines + bearing).load(lanes) * middle + sensor_x
-                y = (sines + bearing).load(lanes) * middle + sensor_y
                 lowest_ray = (here + BEARINGS).load(lanes) * middle + sensor_z
-                free = self._fade(lowest_ray - self._ground.under(x, y), *CLEAR_HEIGHTS)
+                free = self._fade(lowest_ray - (ground + bearing).load(lanes), *CLEAR_HEIGHTS)
                 is_hit = cast("int32", (self._hits + here.offset).load(lanes)) > 0
                 last_hit.store(face := code.let(choose(is_hit, inner, last_hit.load(lanes))))
                 solid = self._fade(like(face, inner) - face, 0, OBSTACLE_DEPTH)
@@ -148,42 +154,55 @@ class _Bins:
 
     def write(self, grid: Pointer, encoding: ByteGrid | None) -> None:
         code, (rows, columns) = self._code, self._shape
-        lanes = power_of_two_within(min(code.lanes, columns))
-        places = code.table(columns, "int32")
+        size, lanes = round_up(columns, code.lanes), power_of_two_within(min(code.lanes, columns))
+        ys = code.table(size)
+        with code.loop(size) as column:
+            (ys + column).store(cast("float32", columns - 1 - 2 * column) * (self._step / 2))
         with code.loop(rows) as row:
-            x = code.let(cast("float32", rows - 1 - 2 * row) * (self._step / 2) - self._sensor[0])
+            x = spread(code.let(cast("float32", rows - 1 - 2 * row) * (self._step / 2)), code.lanes)
+            bins, _ = self._locate(size, lambda n: (x, (ys + n).load(code.lanes)), self._rings - 1)
+            values = code.look_up(self._slopes, bins, size)
             with code.loop(pieces(columns, lanes)) as number:
                 start = overlapped(number, lanes, columns)
-                halves = cast("float32", columns - 1 - 2 * start) - floats(2 * np.arange(lanes))
-                y = halves * (self._step / 2) - self._sensor[1]
-                (places + start).store(self._bin(like(y, x), y, self._rings - 1)[0])
-            with code.loop(pieces(columns, lanes)) as number:
-                start = overlapped(number, lanes, columns)
-                values = gather(code, self._slopes, (places + start).load(lanes))
-                (grid + row * columns + start).store(self._encoded(values, encoding))
+                encoded = self._encoded(code.let((values + start).load(lanes)), encoding)
+                (grid + row * columns + start).store(encoded)
 
-    def _bin(
-        self, x: tirx.Expr, y: tirx.Expr, last_ring: tirx.Expr | None = None
-    ) -> tuple[tirx.Expr, tirx.Expr]:
-        """Of a place relative to the sensor, and the inverse of its distance."""
-        code = self._code
-        x, y = code.let(x), code.let(y)
-        square = code.let(x * x + y * y + 1e-12)
-        nearness = inverse_root(code, square)
-        ring = whole(code.let(square * nearness) * (1 / self._step))
-        ring = tirx.min(ring, like(ring, self._rings if last_ring is None else last_ring))
+    def _locate(self, size: int, place: Places, last_ring: tirx.Expr) -> tuple[Pointer, Pointer]:
+        """The bins of `size` places, and the inverses of their distances from the sensor.
 
-        along, across = code.let(_size(x)), code.let(_size(y))
-        sine = code.let(tirx.min(along, across) * nearness)
-        squared, series = code.let(sine * sine), like(sine, 0.0)
-        for term in _arcsine_terms():
-            series = code.let(series * squared + term)
-        # Bins are centred on the axes and diagonals, so that no cell's centre lies on an edge.
-        bearing = code.let(whole(series * sine + 0.5))
-        bearing = code.let(choose(across > along, BEARINGS // 4 - bearing, bearing))
-        bearing = code.let(choose(x < 0, BEARINGS // 2 - bearing, bearing))
-        bearing = choose(tirx.And(y < 0, bearing > 0), BEARINGS - bearing, bearing)
-        return code.let(ring * BEARINGS + bearing), nearness
+        Each step is a short loop of its own. As one, it would be a chain too long for the
+        processor to overlap with the next.
+        """
+        code, lanes = self._code, self._code.lanes
+        bins, nearness, angles = code.table(size, "int32"), code.table(size), code.table(size)
+
+        def offsets(start: tirx.Expr) -> list[tirx.Expr]:
+            return [code.let(v - at) for v, at in zip(place(start), self._sensor, strict=False)]
+
+        with code.vectors(size) as start:
+            x, y = offsets(start)
+            (angles + start).store(square := code.let(x * x + y * y + 1e-12))
+            (nearness + start).store(inverse_root(code, square))
+        with code.vectors(size) as start:
+            (x, y), near = offsets(start), code.let((nearness + start).load(lanes))
+            ring = whole(code.let((angles + start).load(lanes) * near) * (1 / self._step) + NUDGE)
+            (bins + start).store(tirx.min(ring, like(ring, last_ring)) * BEARINGS)
+            (angles + start).store(tirx.min(_size(x), _size(y)) * near)
+        with code.vectors(size) as start:
+            sine = code.let((angles + start).load(lanes))
+            squared, (highest, *terms) = code.let(sine * sine), _arcsine_terms()
+            series = like(sine, highest)
+            for term in terms:
+                series = code.let(series * squared + term)
+            # Bins are centred on the axes and diagonals, so that no cell's centre lies on an edge.
+            (angles + start).store(series * sine + 0.5)
+        with code.vectors(size) as start:
+            (x, y), bearing = offsets(start), code.let(whole((angles + start).load(lanes)))
+            bearing = code.let(choose(_size(y) > _size(x), BEARINGS // 4 - bearing, bearing))
+            bearing = code.let(choose(x < 0, BEARINGS // 2 - bearing, bearing))
+            bearing = choose(tirx.And(y < 0, bearing > 0), BEARINGS - bearing, bearing)
+            (bins + start).store((bins + start).load(lanes) + bearing)
+        return bins, nearness
 
     def _fade(self, values: tirx.Expr, one: float, zero: float) -> tirx.Expr:
         ramp = self._code.let(self._code.let(zero - self._code.let(values)) * (1 / (zero - one)))
@@ -195,7 +214,7 @@ class _Bins:
         # Adding 2²³ rounds as NumPy does, and leaves the whole number in the lowest bits.
         steps = view("int32", self._code.let(values * float(encoding.full)) + float(2**23)) & 0xFF
         if encoding.unknown is not None:
-            steps = choose(values == UNKNOWN, encoding.unknown, steps)
+            steps = choose(tirx.EQ(values, like(values, UNKNOWN)), encoding.unknown, steps)
         return cast(encoding.dtype, steps)
 
 

@@ -18,7 +18,8 @@ PACKED_STRIDES = 3, 4
 class Points:
     def __init__(self, code: Routine, values: Pointer, count: tirx.Expr, stride: tirx.Expr) -> None:
         self._code, self._values, self._count, self._stride = code, values, count, stride
-        self._axes = [code.table(CHUNK) for _ in "xyz"]
+        self.axes = [code.table(CHUNK) for _ in "xyz"]
+        """The present chunk's."""
 
     @contextmanager
     def chunks(self) -> Iterator[None]:
@@ -34,7 +35,7 @@ class Points:
             with code.when(is_staged == 0), code.loop(CHUNK) as slot:
                 # Repeats of the last point fill the chunk, and change no minimum.
                 point = self._values + tirx.min(first + slot, self._count - 1) * self._stride
-                for offset, axis in enumerate(self._axes):
+                for offset, axis in enumerate(self.axes):
                     (axis + slot).store((point + offset).load())
             yield
 
@@ -43,7 +44,7 @@ class Points:
         """Within a chunk: each vector's place in it, and its x, y and z."""
         code = self._code
         with code.vectors(CHUNK) as slot:
-            yield slot, [code.let((axis + slot).load(code.lanes)) for axis in self._axes]
+            yield slot, [code.let((axis + slot).load(code.lanes)) for axis in self.axes]
 
     def slots(self) -> Iterator[tirx.Expr]:
         """Within a chunk: a loop over its places."""
@@ -55,7 +56,7 @@ class Points:
         with code.vectors(CHUNK) as slot:
             start = self._values + (first + slot) * stride
             mixed = [code.let((start + n * lanes).load(lanes)) for n in range(stride)]
-            for offset, axis in enumerate(self._axes):
+            for offset, axis in enumerate(self.axes):
                 (axis + slot).store(tirx.Shuffle(mixed, [*range(offset, stride * lanes, stride)]))
 
 

@@ -1,7 +1,8 @@
 """Writes a kernel whose sizes are known only when it is called."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import numpy as np
 from tvm import s_tir, tirx
@@ -13,6 +14,8 @@ from tvmseg.compiler.statements import Index, Statements, cast, joined, lanes_of
 ANY_LENGTH = 2**31 - 1
 MOST_LANES = 8
 """Gathers and scatters go lane by lane, so wider vectors gain nothing."""
+Places: TypeAlias = Callable[[tirx.Expr], tuple[tirx.Expr, tirx.Expr]]
+"""From a position in a list of places to the x and y of a vector of them."""
 
 
 class Routine(Statements):
@@ -38,6 +41,14 @@ class Routine(Statements):
     def vectors(self, size: Index) -> Iterator[tirx.Expr]:
         with self.loop(size // self.lanes) as number:
             yield number * self.lanes
+
+    def look_up(self, table: Pointer, places: Pointer, size: int) -> Pointer:
+        """The values at `size` places. From memory to memory is sooner than through lanes."""
+        values = self.table(size)
+        with self.vectors(size) as start:
+            for lane in range(self.lanes):
+                (values + start + lane).store((table + (places + start + lane).load()).load())
+        return values
 
     def finish(self) -> tirx.PrimFunc:
         body = s_tir.SBlockRealize([], True, s_tir.SBlock([], [], [], "root", self.body()))
@@ -70,10 +81,6 @@ def magnitude_bits(value: tirx.Expr) -> tirx.Expr:
 
 def bits_of(value: float) -> int:
     return int(np.float32(value).view(np.int32))
-
-
-def gather(code: Statements, table: Pointer, places: tirx.Expr) -> tirx.Expr:
-    return code.let(joined([(table + place).load() for place in each_lane(code.let(places))]))
 
 
 def each_lane(vector: tirx.Expr) -> list[tirx.Expr]:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from tvmseg.data.dataset import Dataset
-from tvmseg.data.readers.reader import Reader, Source
+from tvmseg.data.readers.reader import Reader, Source, reading
 from tvmseg.data.readers.sources import find_sources
 from tvmseg.data.recording import Part
 from tvmseg.data.wishes import Wishes, preprocessing_for
@@ -37,16 +38,27 @@ def read_samples(
         raise TvmsegError("the data is not a list of paths; save it as docs/data.md shows")
     wanted = Preprocessing.assumed(tuple(shape)) if isinstance(shape, Sequence) else shape
     known = wanted if isinstance(wanted, Preprocessing) else None
-    parts = [_open(source, readers, known) for source, readers in find_sources(paths, READERS)]
+    sources = find_sources(paths, READERS)
+    parts = [_open(source, readers, known) for source, readers in sources]
+    if len(parts) > 1:
+        parts = [_apart(part, source) for part, (source, _) in zip(parts, sources, strict=True)]
     if not isinstance(wanted, Preprocessing):
         wanted = preprocessing_for(parts, wanted or Wishes())
     others = [f"{len(paths) - NAMED_PATHS} more"] * (len(paths) > NAMED_PATHS)
     return Dataset.of_parts(parts, wanted, ", ".join([*map(str, paths[:NAMED_PATHS]), *others]))
 
 
+def _apart(part: Part, source: Source) -> Part:
+    """A store keeps its samples' names, which another source may have too."""
+    if part.kind != "prepared":
+        return part
+    return replace(part, frames=[f._replace(name=f"{source.name}/{f.name}") for f in part.frames])
+
+
 def _open(source: Source, readers: Sequence[Reader], known: Preprocessing | None) -> Part:
     for reader in readers:
-        part = reader.open(source, known)
+        with reading(source.path, "data", ()):
+            part = reader.open(source, known)
         if part is not None and part.frames:
             return part
     wanted = ", or ".join(reader.holds for reader in readers)

@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from reference_inputs import assert_same_grid, reference_grid
 
 from tvmseg.data import occupancy_grid
+from tvmseg.data.simulator import dense_sweep, simulated_sweep
 from tvmseg.errors import TvmsegError
+from tvmseg.preparation import host
 
 ORIGIN = np.array([0, 0, 1.8])
 
@@ -39,11 +42,32 @@ def test_a_wall_is_occupied_with_free_space_before_it_and_unknown_behind():
     assert at(grid, 6.05, -3.5) == 0
 
 
+@pytest.mark.parametrize(("shape", "cell"), [((256, 256), 0.1), ((101, 37), 0.5), ((9, 3), 0.02)])
+def test_the_kernel_agrees_with_numpy(shape, cell):
+    reach = max(shape) * cell / 2
+    sweeps = [simulated_sweep(np.random.default_rng(seed), reach) for seed in range(20)]
+    for sweep in (*sweeps, dense_sweep(120_000, reach, 0)):
+        grid = occupancy_grid(sweep.points, sweep.origin, shape=shape, cell_size=cell)
+        assert_same_grid(grid, reference_grid(sweep.points, sweep.origin, shape, cell))
+
+
+def test_a_cached_library_that_was_cut_is_built_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("TVMSEG_CACHE", str(tmp_path / "whole"))
+    expected = occupancy_grid(street_with_wall(), ORIGIN, shape=(8, 8), cell_size=2)
+    (tmp_path / "cut/preparation").mkdir(parents=True)
+    for file in (tmp_path / "whole/preparation").iterdir():
+        (tmp_path / "cut/preparation" / file.name).write_bytes(file.read_bytes()[:2000])
+    monkeypatch.setenv("TVMSEG_CACHE", str(tmp_path / "cut"))
+    host._library.cache_clear()
+    found = occupancy_grid(street_with_wall(), ORIGIN, shape=(8, 8), cell_size=2)
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_no_points_leave_every_cell_unknown():
     assert (occupancy_grid(np.empty((0, 3)), ORIGIN) == 0.5).all()
 
 
-@pytest.mark.parametrize("slope", [-0.1, 0, 0.1])
+@pytest.mark.parametrize("slope", [-0.19, -0.1, 0, 0.1, 0.19])
 def test_sloping_ground_is_no_obstacle(slope):
     assert occupancy_grid(ground(slope), ORIGIN).max() <= 0.5
 
