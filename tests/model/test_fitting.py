@@ -4,37 +4,34 @@ import numpy as np
 import pytest
 import torch
 from scipy import fft
+from sklearn.metrics import average_precision_score, log_loss
 
-from tvmseg.data import Samples
-from tvmseg.data.split import split_by_sequence
 from tvmseg.model import Segmenter
-from tvmseg.model.compression import compress
 from tvmseg.model.fitting import fit, mirror_signs
-from tvmseg.model.recipe import Recipe
+from tvmseg.model.recipe import Schooling
+from tvmseg.model.scoring import tally_mean_mask
 
 
-def compressed(samples):
-    samples = Samples.of(samples)
-    split = split_by_sequence(samples.sequences, 0)
-    return compress(samples, split, 30, "Reading"), split
-
-
-def test_overfitting_stops_early_and_leaves_the_best_epoch_with_its_scaling_folded_in(discs):
+def test_overfitting_stops_early_and_leaves_the_best_epoch_with_its_scaling_folded_in(
+    discs, compressed, tmp_path
+):
     rng = np.random.default_rng(0)
-    noise = [replace(s, tensor=rng.normal(50, 9, (16, 20))) for s in discs(100)]
+    noise = [replace(s, tensor=np.float32(rng.normal(50, 9, (16, 20)))) for s in discs(100)]
     data, split = compressed(noise)
     torch.manual_seed(0)
-    dense = Segmenter(data.shape, data.frequencies).dense
+    segmenter = Segmenter(data.shape, data.frequencies)
+    recipe = replace(Schooling(epochs=200).recipe_for(30, 2, 80, is_grid=False), patience=5)
 
-    fitted = fit(dense, data, split, Recipe(max_epochs=200, patience=5))
+    fitted = fit(segmenter.dense, data, split, recipe, 0, tmp_path / "saved.npz")
 
     assert fitted.epochs == fitted.best_epoch + 5 < 200
-    predicted = dense(torch.tensor(data.inputs[split.validation])).detach().numpy()
-    loss = np.mean((predicted - data.targets[split.validation]) ** 2)
+    held_out = [noise[row] for row in np.flatnonzero(split.validation)]
+    scores = segmenter.scores(torch.tensor(np.array([s.tensor for s in held_out]))).detach()
+    loss = log_loss(np.ravel([s.truth for s in held_out]), scores.double().sigmoid().ravel())
     assert loss == pytest.approx(fitted.validation_loss, rel=1e-4)
 
 
-def test_the_mirror_signs_mirror_a_tensor(discs):
+def test_the_mirror_signs_mirror_a_tensor(discs, compressed):
     samples = discs(10)
     data, _ = compressed(samples)
     for signs, axes in zip(mirror_signs(data), [(), 1, 0, (0, 1)], strict=True):
@@ -42,3 +39,16 @@ def test_the_mirror_signs_mirror_a_tensor(discs):
         np.testing.assert_allclose(
             data.inputs[0] * signs.numpy(), spectrum[data.frequencies], atol=1e-5
         )
+
+
+def test_the_baseline_is_each_cells_share_of_positives_where_it_was_labelled(discs, compressed):
+    labelled = np.random.default_rng(0).random((100, 16, 20)) < 0.7
+    samples = [replace(s, labelled=m) for s, m in zip(discs(100), labelled, strict=True)]
+    data, split = compressed(samples)
+    truths = np.array([sample.truth for sample in samples])
+    shares = truths[split.training].mean(axis=0, where=labelled[split.training])
+    counted = labelled[split.test]
+    scores = np.broadcast_to(shares, counted.shape)[counted]
+    expected = average_precision_score(truths[split.test][counted], scores)
+    found = tally_mean_mask(data, split.training, split.test).average_precision()
+    assert found == pytest.approx(expected, abs=1e-4)

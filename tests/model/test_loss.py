@@ -3,30 +3,50 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy import fft
+from scipy import fft, special
 
-from tvmseg.data import Samples
-from tvmseg.data.split import split_by_sequence
-from tvmseg.model import expansion
-from tvmseg.model.compression import compress
-from tvmseg.model.loss import Loss
+from tvmseg.model import lattice
+from tvmseg.model.loss import CrossEntropy, SquaredError
+
+ERRORS = {
+    CrossEntropy: lambda scores, truth: np.logaddexp(0, scores) - scores * truth,
+    SquaredError: lambda scores, truth: (scores - truth) ** 2,
+}
+SLOPES = {
+    CrossEntropy: lambda scores, truth: special.expit(scores) - truth,
+    SquaredError: lambda scores, truth: 2 * (scores - truth),
+}
 
 
-@pytest.mark.parametrize("cells_at_once", [1000, 10**6])
-def test_the_gradient_is_that_of_the_error_over_labelled_cells(discs, monkeypatch, cells_at_once):
-    monkeypatch.setattr(expansion, "CELLS_AT_ONCE", cells_at_once)
-    rng = np.random.default_rng(0)
-    labelled = rng.random((20, 16, 20)) < 0.6
-    labelled[::2] = True
-    samples = Samples.of(replace(s, labelled=m) for s, m in zip(discs(20), labelled, strict=True))
-    data = compress(samples, split_by_sequence(samples.sequences, 0), 30, "Reading")
-    predicted = torch.tensor(rng.normal(size=(20, 30)), dtype=torch.float32, requires_grad=True)
+@pytest.mark.parametrize("kind", [CrossEntropy, SquaredError])
+@pytest.mark.parametrize("shape", [(16, 20), (5, 9, 7), (311,)])
+@pytest.mark.parametrize("labelled_share", [0.6, 1])
+def test_over_all_lattices_it_is_the_mean_over_the_labelled_cells(
+    kind, shape, labelled_share, discs, compressed, monkeypatch
+):
+    monkeypatch.setattr(lattice, "MOST_CELLS", 50)
+    rng, axes = np.random.default_rng(0), range(1, len(shape) + 1)
+    truths, labelled = (rng.random((20, *shape)) < share for share in (0.3, labelled_share))
+    labelled[::3] = True
+    data, _ = compressed(
+        replace(sample, tensor=rng.random(shape), truth=truth, labelled=counted)
+        for sample, truth, counted in zip(discs(20), truths, labelled, strict=True)
+    )
+    loss, rows, every = kind(data), np.arange(20), range(len(data.lattices))
+    assert len(every) >= 8
 
-    Loss(data)(predicted, torch.arange(20)).backward()
+    def measured(predicted):
+        spectra = np.zeros((20, np.prod(shape)))
+        spectra[:, data.frequencies] = predicted
+        scores = fft.idctn(spectra.reshape(20, *shape), axes=axes, norm="ortho")
+        slopes = fft.dctn(SLOPES[kind](scores, truths) * labelled, axes=axes, norm="ortho")
+        gradient = sum(loss.gradient(predicted, rows, n) for n in every) / len(every)
+        expected = slopes.reshape(20, -1)[:, data.frequencies] / truths.size
+        np.testing.assert_allclose(gradient, expected, atol=1e-8)
+        value = np.mean([loss.value(predicted, rows, n) for n in every])
+        return value - np.mean(ERRORS[kind](scores, truths) * labelled)
 
-    for row, sample in enumerate(samples):
-        spectrum = np.zeros((16, 20))
-        spectrum.flat[data.frequencies] = predicted[row].detach().numpy()
-        error = (fft.idctn(spectrum, norm="ortho") - sample.truth) * labelled[row]
-        expected = 2 * fft.dctn(error, norm="ortho").ravel()[data.frequencies] / (20 * 30)
-        np.testing.assert_allclose(predicted.grad[row], expected, atol=1e-6)
+    # The paper's loss leaves out what no prediction can change.
+    first, second = (measured(torch.randn(20, 30) * size) for size in (1, 3))
+    assert first == pytest.approx(second, abs=1e-5)
+    assert first == pytest.approx(0, abs=1e-5) or (kind, labelled_share) == (SquaredError, 1)

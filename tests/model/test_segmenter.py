@@ -9,7 +9,6 @@ from scipy import fft
 
 from tvmseg.errors import TvmsegError
 from tvmseg.model import DCT, Segmenter, export_onnx
-from tvmseg.model.expansion import Expansion
 
 SHAPES = [(37,), (12, 17), (8, 8), (5, 1, 9), (3, 4, 5, 6)]
 C = 20
@@ -62,13 +61,6 @@ def test_pytorch_onnx_runtime_and_scipy_agree(tmp_path, shape, layers):
         np.testing.assert_allclose(scores[0], reference, atol=1e-5)
         np.testing.assert_array_equal(mask, scores > np.float32(0.01), strict=True)
         assert 0 < mask.mean() < 1
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_expansion_used_in_training_is_the_full_inverse(shape):
-    segmenter, vectors = random_segmenter(shape), torch.tensor(random_batch((C,)))
-    expansion = Expansion(shape, segmenter.frequencies.numpy())
-    np.testing.assert_allclose(expansion(vectors), segmenter.expand(vectors), atol=1e-5)
 
 
 @pytest.mark.parametrize("layers", [2, 3])

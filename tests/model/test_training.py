@@ -31,7 +31,7 @@ def test_the_report_gives_the_exported_models_figures_on_labelled_validation_cel
     samples = [replace(sample, labelled=LEFT) for sample in discs(100)]
     report = train(samples, c=40, out=tmp_path / "model.onnx")
 
-    split = split_by_sequence([sample.sequence for sample in samples], 0)
+    split = split_by_sequence(Samples.of(samples), 0)
     held_out = [samples[row] for row in np.flatnonzero(split.validation)]
     masks, scores = (cells[:, LEFT].ravel() for cells in outputs(report.model, held_out))
     truths = np.concatenate([sample.truth[LEFT] for sample in held_out])
@@ -42,6 +42,10 @@ def test_the_report_gives_the_exported_models_figures_on_labelled_validation_cel
     expected = average_precision_score(truths, scores)
     assert report.validation_average_precision == pytest.approx(expected, abs=1e-3)
     assert expected > 0.9
+    tested = [samples[row] for row in np.flatnonzero(split.test)]
+    truths, scores = np.array([s.truth[LEFT] for s in tested]), outputs(report.model, tested)[1]
+    expected = average_precision_score(truths.ravel(), scores[:, LEFT].ravel())
+    assert report.test_average_precision == pytest.approx(expected, abs=1e-3)
     assert json.loads(json.dumps(asdict(report)))["weights"] == 2 * 40 * 41
     assert capsys.readouterr().out == ""
 
@@ -75,6 +79,12 @@ def test_a_file_of_volumes_trains_whatever_their_units(tmp_path, discs, scale, o
     assert report.validation_average_precision > 0.85
 
 
+def test_the_papers_recipe_stops_when_the_validation_loss_first_rises(tmp_path, discs):
+    report = train(discs(400), c=40, recipe="paper", out=tmp_path / "model.onnx")
+    assert report.epochs == report.best_epoch + 1 < 1000
+    assert report.test_average_precision > 0.9 and 0.2 < report.threshold < 0.8
+
+
 def test_training_says_so_when_nothing_carries_over_to_validation(tmp_path, discs, capsys):
     rng = np.random.default_rng(0)
     samples = [replace(sample, truth=rng.random((16, 20)) < 0.03) for sample in discs(100)]
@@ -97,8 +107,12 @@ def test_c_runs_from_one_to_the_whole_spectrum(tmp_path, c):
         ({"c": 2.5}, "whole number"),
         ({"layers": 4}, "2 or 3"),
         ({"seed": -1}, "seed"),
+        ({"recipe": "best"}, "default or paper"),
+        ({"epochs": 0}, "epochs is 0"),
+        ({"shape": (4, 0)}, "whole numbers above 0"),
+        ({"start": "missing.onnx"}, "cannot read"),
         ({"out": "."}, "is a folder"),
-        ({"out": "file/model.onnx"}, "cannot write"),
+        ({"out": "file/model.onnx"}, "not a folder"),
         ({"out": "x" * 300}, "cannot write"),
     ],
 )

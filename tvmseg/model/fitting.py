@@ -74,7 +74,7 @@ def fit(
     for epoch in track(range(progress.epoch, recipe.epochs), "Training"):
         if epoch - progress.best_epoch >= recipe.patience:
             break
-        _train_epoch(network, loss, optimiser, data, training, recipe, seed, epoch)
+        _train_epoch(network, loss, optimiser, data, training, recipe, seed, progress)
         progress.epoch = epoch + 1
         validate()
         if progress.best_weights and monotonic() - last_save > SECONDS_BETWEEN_SAVES:
@@ -96,8 +96,12 @@ def _train_epoch(
     rows: np.ndarray,
     recipe: Recipe,
     seed: int,
-    epoch: int,
+    progress: Progress,
 ) -> None:
+    epoch, price = (
+        progress.epoch,
+        recipe.thrift * progress.best_loss if progress.best_weights else 0,
+    )
     random = np.random.default_rng([seed, epoch])
     torch.default_generator.manual_seed(int(random.integers(2**63)))
     signs = mirror_signs(data) if recipe.mirror else torch.ones(1, 1)
@@ -112,7 +116,7 @@ def _train_epoch(
         lattice = int(random.integers(len(data.lattices)))
         optimiser.zero_grad()
         gradient = loss.gradient(predicted.detach() * mirror, batch, lattice) * mirror
-        ((predicted * gradient).sum() + recipe.thrift * activity).backward()
+        ((predicted * gradient).sum() + price * activity).backward()
         optimiser.step()
 
 

@@ -51,7 +51,7 @@ class Lattices:
             flags = whole
         axes = range(2 * len(pairs))
         apart = flags.reshape(np.ravel(pairs)).transpose(*axes[1::2], *axes[::2])
-        return np.packbits(apart.reshape(len(self), -1), axis=1)
+        return np.packbits(np.ascontiguousarray(apart).reshape(len(self), -1), axis=1)
 
     def unpack(self, bits: np.ndarray) -> np.ndarray:
         """From uint8 [N, bytes] of one lattice to 0 and 1 in [N, cells]."""

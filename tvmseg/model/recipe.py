@@ -11,8 +11,10 @@ RecipeName = Literal["default", "paper"]
 
 REFERENCE_C = 512
 """The size that the settings were tuned for; other sizes are scaled from it."""
-WORK = 5e12
-"""Weights times samples seen. It bounds a training at minutes, whatever the data's size."""
+WORK = 8e12
+"""Weights times samples seen. It bounds a training at minutes, unless the data is huge."""
+LOSS_IN_WEIGHTS = 400_000
+"""As many would take as long as a sample's loss."""
 FEWEST_EPOCHS, MOST_EPOCHS, FEWEST_STEPS = 8, 100, 2000
 
 
@@ -30,7 +32,7 @@ class Recipe:
     anneal: bool = False
     noise: float = 0
     thrift: float = 0
-    """The price of hidden activity. The compiled code skips the weights of a silent unit."""
+    """The price of hidden activity, relative to the loss. Compiled code skips a silent unit."""
     mirror: bool = False
     """Mirror samples at random along each axis, for data in which either way is as likely."""
 
@@ -62,19 +64,22 @@ class Schooling:
             # The paper gives no settings, so these are the usual defaults of Adam and its batches.
             return Recipe(self.epochs or 1000, 1, 32, 1e-3, mirror=bool(self.mirror))
         # A small data set needs small batches, and more epochs, to make enough steps.
-        batch_size = min(256, max(8, samples // 16))
-        affordable = round(WORK / (samples * layers * c * c))
+        batch_size, weights = min(256, max(8, samples // 16)), layers * c * c
+        affordable = round(WORK / (samples * (weights + LOSS_IN_WEIGHTS)))
         wanted = max(MOST_EPOCHS, FEWEST_STEPS * batch_size // samples)
         epochs = self.epochs or min(wanted, max(FEWEST_EPOCHS, affordable))
+        rate = 3e-3 * min(1, math.sqrt(REFERENCE_C / c))
         recipe = Recipe(
-            *(epochs, max(20, epochs // 2), batch_size),
-            learning_rate=3e-3 * min(1, math.sqrt(REFERENCE_C / c)),
-            weight_decay=0.3,
+            *(epochs, max(20, epochs // 2), batch_size, rate),
+            # However long the run, weights that nothing renews decay by the same factor.
+            weight_decay=min(3, 12 / (rate * epochs * samples / batch_size), epochs / 20),
             cross_entropy=True,
             standardise=True,
             anneal=True,
+            noise=min(0.6, 0.025 * math.sqrt(weights / samples)),
+            thrift=0.5,
             mirror=is_grid if self.mirror is None else self.mirror,
         )
         if is_fine_tuning:
-            return replace(recipe, learning_rate=recipe.learning_rate / 30, weight_decay=0)
+            return replace(recipe, learning_rate=rate / 10, weight_decay=0, noise=0.15)
         return recipe

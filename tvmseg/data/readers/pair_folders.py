@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from tvmseg.data.readers.image_files.picture import PictureFile
-from tvmseg.data.readers.listing import folders_below, listing
+from tvmseg.data.readers.listing import Listing, folders_below, listing
 from tvmseg.data.readers.pair_names import Matches, image_files, match
+from tvmseg.data.readers.ros_map_yaml import is_meant_as_map, is_yaml
 from tvmseg.errors import TvmsegError
 
 IMAGE_FOLDERS = {"images": "", "imagestr": "tr", "imagests": "ts", "imagesval": "val"}
@@ -109,10 +111,15 @@ def _label_folders(images: Path) -> list[Path]:
     return [folder for name in LABEL_FOLDERS for folder in beside.get(name + ending, ())]
 
 
+@lru_cache(maxsize=32)
+def _holds_maps(contents: Listing) -> bool:
+    return any(is_yaml(file) and is_meant_as_map(file) for file in contents.files)
+
+
 def _mirror(images: Path, beside: list[Path], below: tuple[str, ...]) -> LabelledFolder | None:
     folders = [images.joinpath(*below[:depth]) for depth in range(len(below) + 1)]
-    if any(listing(folder).count(".yaml", ".yml") for folder in folders):
-        return None  # These are map_server's maps.
+    if any(_holds_maps(listing(folder)) for folder in folders):
+        return None
     labels, *others = beside
     if others:
         raise TvmsegError(f"both {labels} and {others[0]} lie beside {images}; rename one")
