@@ -34,6 +34,7 @@ class LocalModel(Model):
         self._entries = {entry: self._library.entry(entry) for entry in self.results}
         self._workspaces = Workspaces(bundle.fields["workspace_bytes"])
         self._preparer = _BundlePreparer(bundle, self._library)
+        self.preprocessing = self._preparer.preprocessing
         self._shapes = {
             shape: self._result_shapes("run", shape)
             for shape in (self.input.sample_shape, self.input.shape)
