@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 
@@ -52,13 +53,14 @@ class Compressed:
         """float32 [samples, c]."""
         order, width = np.argsort(self.shortlist), len(self.shortlist)
         columns = order[np.searchsorted(self.shortlist, self.frequencies, sorter=order)]
-        path = self.folder / f"inputs-{len(columns)}"
-        with (self.folder / SHORTLISTED).open("rb") as source, path.open("wb") as kept:
+        with (
+            (self.folder / SHORTLISTED).open("rb") as source,
+            TemporaryFile(dir=self.folder) as kept,
+        ):
             while block := source.read(4 * width * ROWS_AT_ONCE):
                 kept.write(np.frombuffer(block, "f4").reshape(-1, width).take(columns, axis=1).data)
-        inputs = np.memmap(path, "f4", "r").reshape(-1, len(columns)).view(np.ndarray)
-        path.unlink()  # The mapping keeps it.
-        return inputs
+            kept.flush()
+            return np.memmap(kept, "f4", "r").reshape(-1, len(columns)).view(np.ndarray)
 
     def cells(self, rows: np.ndarray, lattice: int) -> tuple[np.ndarray, np.ndarray | None]:
         """The truths and the cells that count, as uint8 [rows, cells]; None if all count."""

@@ -23,7 +23,6 @@ SECONDS_BETWEEN_SAVES = 5
 VALIDATED_LATTICES = 4096
 """A large validation split has one lattice of each sample looked at, and a small one more."""
 BATCH = 256
-GAINS = 2.0 ** np.arange(-7, 7.1, 0.5)
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,6 @@ def fit(
         progress = checkpoint.restore(saved, dense, optimiser)
         note(f"Resuming the training after epoch {progress.epoch}.")
     elif is_trained:
-        _calibrate(dense, loss, data, training)
         network.unfold()
         validate()
 
@@ -129,23 +127,6 @@ def _mean_loss(network: nn.Module, loss: Loss, data: Compressed, rows: np.ndarra
         chosen = (number + np.arange(looks) * lattices // looks) % lattices
         total += len(batch) * sum(loss.value(predicted, batch, n) for n in chosen.tolist())
     return total / (len(rows) * looks)
-
-
-@torch.no_grad()
-def _calibrate(dense: nn.Sequential, loss: Loss, data: Compressed, rows: np.ndarray) -> None:
-    """Stretch a model's scores about its threshold, which is at 0, to suit the loss.
-
-    One recipe's scores are log-odds, and the other's run from 0 to 1.
-    """
-    batch = rows[:: 1 + len(rows) // BATCH]
-    predicted = dense(torch.from_numpy(data.inputs[batch]))
-    level = torch.from_numpy(data.frequencies == 0) * (
-        loss.undecided * math.prod(data.shape) ** 0.5
-    )
-    gain = min(GAINS, key=lambda gain: loss.value(predicted * gain + level, batch, 0))
-    weights, bias = dense[-1].parameters()
-    weights.mul_(gain)
-    bias.mul_(gain).add_(level)
 
 
 def mirror_signs(data: Compressed) -> torch.Tensor:

@@ -16,7 +16,7 @@ from tvmseg.model.fitting import Fit, fit
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.scoring import tally_model
 from tvmseg.model.segmenter import Segmenter
-from tvmseg.model.starting import Start, centre_on_threshold
+from tvmseg.model.starting import Start
 from tvmseg.model.work_folder import digest
 from tvmseg.onnx_metadata import SplitRecord
 from tvmseg.preprocessing import Preprocessing
@@ -55,8 +55,6 @@ class Lesson:
             segmenter = (
                 start.segmenter if start else Segmenter(data.shape, data.frequencies, layers)
             )
-            if start:
-                centre_on_threshold(segmenter)
             dense = segmenter.dense
             fitted = fit(dense, data, self.split, recipe, self.seed, saved, is_trained=bool(start))
         with working("Scoring the validation and test splits"):

@@ -1,4 +1,4 @@
-"""What training minimises. Each loss is a mean over the cells that are labelled."""
+"""What training minimises: a mean over the labelled cells, whose scores aim at 0 and 1."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,8 +16,6 @@ class Loss(ABC):
 
     score_spread: float
     """About how far a cell's score should be from the mean."""
-    undecided: float
-    """The score of a cell that is as likely positive as not."""
 
     def __init__(self, data: Compressed) -> None:
         self._data, self._expand = data, Expansion(data.lattices, data.frequencies)
@@ -41,7 +39,7 @@ class Loss(ABC):
 
     @abstractmethod
     def _slopes(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-        """It may overwrite the scores."""
+        """Both may overwrite their arguments."""
 
     def _cells(self, rows: np.ndarray, lattice: int) -> tuple[torch.Tensor, torch.Tensor | None]:
         truth, counted = self._data.cells(rows, lattice)
@@ -50,15 +48,32 @@ class Loss(ABC):
 
 
 class CrossEntropy(Loss):
-    """Through the fixed inverse DCT, with the scores as log-odds."""
+    """Through the fixed inverse DCT, against labels that are doubted a little.
 
-    score_spread, undecided = 4.0, 0.0
+    Without the doubt, empty cells would be driven far below zero. With it they settle at 0, as
+    under the paper's loss. The compiled code can then skip empty columns, and 8 bits suffice.
+    """
+
+    score_spread = 0.6
+    doubt = 0.06
+
+    @property
+    def gain(self) -> float:
+        """From a score less 0.5 to log-odds, so that the doubted labels score 0 and 1."""
+        return 2 * math.log((1 - self.doubt) / self.doubt)
 
     def _errors(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-        return functional.binary_cross_entropy_with_logits(scores, truth, reduction="none")
+        least = -sum(share * math.log(share) for share in (self.doubt, 1 - self.doubt))
+        log_odds, targets = self._compared(scores, truth)
+        errors = functional.binary_cross_entropy_with_logits(log_odds, targets, reduction="none")
+        return errors.sub_(least)
 
     def _slopes(self, scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-        return scores.sigmoid_().sub_(truth)
+        log_odds, targets = self._compared(scores, truth)
+        return log_odds.sigmoid_().sub_(targets).mul_(self.gain)
+
+    def _compared(self, scores: torch.Tensor, truth: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        return scores.sub_(0.5).mul_(self.gain), truth.mul_(1 - 2 * self.doubt).add_(self.doubt)
 
 
 class SquaredError(Loss):
@@ -68,7 +83,7 @@ class SquaredError(Loss):
     labelled samples take it in that form, over their labelled cells alone.
     """
 
-    score_spread, undecided = 0.25, 0.5
+    score_spread = 0.25
 
     def __init__(self, data: Compressed) -> None:
         super().__init__(data)

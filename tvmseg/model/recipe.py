@@ -77,7 +77,7 @@ class Schooling:
             standardise=True,
             anneal=True,
             noise=min(0.6, 0.025 * math.sqrt(weights / samples)),
-            thrift=0.5,
+            thrift=0.6,
             mirror=is_grid if self.mirror is None else self.mirror,
         )
         if is_fine_tuning:

@@ -12,8 +12,8 @@ from torch import nn
 from tvmseg.model.compressed import Compressed
 from tvmseg.model.expansion import Expansion
 
-# Counting scores in fine bins needs the same memory for any amount of data.
-LOWEST, HIGHEST, BINS = -32.0, 32.0, 2**18
+# Scores aim at 0 and 1. Counting them in fine bins needs the same memory for any amount of data.
+LOWEST, HIGHEST, BINS = -4.0, 4.0, 2**17
 BIN_WIDTH = (HIGHEST - LOWEST) / BINS
 BATCH = 256
 

@@ -1,7 +1,6 @@
 """A trained segmenter read back from its ONNX file, to be trained further."""
 
 import hashlib
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,10 +67,3 @@ def _computes_the_same(segmenter: Segmenter, model: onnx.ModelProto) -> bool:
     theirs = ReferenceModel(model).scores(tensor)
     ours = segmenter.scores(torch.from_numpy(tensor)).numpy()
     return bool(np.abs(ours - theirs).max() <= 1e-3 * np.abs(theirs).max())
-
-
-@torch.no_grad()
-def centre_on_threshold(segmenter: Segmenter) -> None:
-    """Shift the scores so that the threshold is at 0, if the mask has the constant term."""
-    _, bias = segmenter.dense[-1].parameters()
-    bias[segmenter.frequencies == 0] -= segmenter.threshold * math.sqrt(segmenter.cells)

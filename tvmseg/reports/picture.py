@@ -48,9 +48,7 @@ def panels_of(
     if reconstruction is not None:
         panels["reconstruction"] = paint(reconstruction, "gray_r", low, high)
     if scores is not None:
-        top = max(1.0, scores.max())
-        # Log-odds reach far below zero, where scores that aim at 0 and 1 do not.
-        panels["score"] = paint(scores, "inferno", -top * (scores.min() < -top), top)
+        panels["score"] = paint(scores, "inferno", 0, max(1.0, scores.max()))
     if mask.shape != tensor.shape or mask.dtype != bool:
         panels["output"] = paint(mask, "inferno", min(0.0, mask.min()), max(1.0, mask.max()))
     else:
