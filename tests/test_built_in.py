@@ -1,4 +1,4 @@
-"""The built-in model for c = 512, from an empty cache to real sweeps."""
+"""The built-in model for c = 512, from the command to real sweeps."""
 
 import subprocess
 import sys
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tvmseg
-from tvmseg.data import read_samples
+from tvmseg.data import read_samples, simulated_samples
 
 ROOT = Path(__file__).parents[1]
 SWEEPS = ROOT.parent / "shared/data/sweeps"
@@ -69,13 +69,30 @@ def test_int8_costs_little_on_real_sweeps(bundles):
 def test_it_finds_the_vehicles_in_real_sweeps(bundles):
     report = tvmseg.evaluate(bundles["host"], SWEEPS)
     assert report.samples == 517
-    assert report.average_precision >= 0.55
+    assert report.average_precision >= 0.72
+    sources = [(each.name, each.samples, each.average_precision > 0.5) for each in report.sources]
+    assert sources == [("astyx", 315, True), ("kitti_0005", 77, True), ("lyft_a005", 125, True)]
+    assert tvmseg.evaluate(bundles["host"], SWEEPS.with_name("av2")).average_precision >= 0.6
+
+
+@needs_sweeps
+def test_evaluate_says_so_when_every_vehicle_is_beyond_the_grid(bundles, command):
+    status, _, complaint = command(
+        "evaluate", bundles["host"].folder, SWEEPS.with_name("kitti_object")
+    )
+    assert status == 1
+    assert "no vehicle in" in complaint and "kitti_object" in complaint and "35 m away" in complaint
+
+
+def test_the_shipped_weights_suit_todays_simulator_and_grid(bundles):
+    assert tvmseg.evaluate(bundles["host"], simulated_samples(300)).average_precision > 0.7
 
 
 @needs_sweeps
 def test_a_sweeps_points_go_straight_to_a_mask(bundles):
     path = SWEEPS / "lyft_a005/0045.npz"
     sweep, (sample,) = np.load(path), read_samples([path])
-    mask = tvmseg.load(bundles["host"])(tvmseg.occupancy_grid(sweep["points"], sweep["origin"]))
+    model = tvmseg.load(bundles["host"])
+    mask = model(model.grid(sweep["points"], sweep["origin"]))
     assert mask[sample.truth].mean() > 0.7
     assert mask[~sample.truth].mean() < 0.1

@@ -24,6 +24,11 @@ def test_racing_first_uses_train_once_and_say_that_the_data_is_simulated(capsys)
     assert capsys.readouterr().err.count("on simulated scenes") == 1
 
 
+def test_the_default_size_needs_no_training(tmp_path):
+    onnx.checker.check_model(builtin_model())
+    assert not list(tmp_path.iterdir())
+
+
 def test_each_size_has_its_own_file():
     assert len({builtin_model(8), builtin_model(9), builtin_model(8, 3)}) == 3
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy import fft
-from sklearn.metrics import average_precision_score, log_loss
+from scipy import fft, special
+from sklearn.metrics import average_precision_score
 
 from tvmseg.model import Segmenter
 from tvmseg.model.fitting import fit, mirror_signs
@@ -27,7 +27,9 @@ def test_overfitting_stops_early_and_leaves_the_best_epoch_with_its_scaling_fold
     assert fitted.epochs == fitted.best_epoch + 5 < 200
     held_out = [noise[row] for row in np.flatnonzero(split.validation)]
     scores = segmenter.scores(torch.tensor(np.array([s.tensor for s in held_out]))).detach()
-    loss = log_loss(np.ravel([s.truth for s in held_out]), scores.double().sigmoid().ravel())
+    wanted = np.where([sample.truth for sample in held_out], 0.94, 0.06)
+    found = special.expit(2 * special.logit(0.94) * (scores.double().numpy() - 0.5))
+    loss = np.mean(special.rel_entr(wanted, found) + special.rel_entr(1 - wanted, 1 - found))
     assert loss == pytest.approx(fitted.validation_loss, rel=1e-4)
 
 

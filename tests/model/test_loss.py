@@ -8,14 +8,19 @@ from scipy import fft, special
 from tvmseg.model import lattice
 from tvmseg.model.loss import CrossEntropy, SquaredError
 
-ERRORS = {
-    CrossEntropy: lambda scores, truth: np.logaddexp(0, scores) - scores * truth,
-    SquaredError: lambda scores, truth: (scores - truth) ** 2,
-}
-SLOPES = {
-    CrossEntropy: lambda scores, truth: special.expit(scores) - truth,
-    SquaredError: lambda scores, truth: 2 * (scores - truth),
-}
+GAIN = 2 * special.logit(0.94)
+
+
+def divergence(scores, truth):
+    wanted, found = np.where(truth, 0.94, 0.06), special.expit(GAIN * (scores - 0.5))
+    return special.rel_entr(wanted, found) + special.rel_entr(1 - wanted, 1 - found)
+
+
+def squared_error(scores, truth):
+    return (scores - truth) ** 2
+
+
+ERRORS = {CrossEntropy: divergence, SquaredError: squared_error}
 
 
 @pytest.mark.parametrize("kind", [CrossEntropy, SquaredError])
@@ -39,10 +44,11 @@ def test_over_all_lattices_it_is_the_mean_over_the_labelled_cells(
         spectra = np.zeros((20, np.prod(shape)))
         spectra[:, data.frequencies] = predicted
         scores = fft.idctn(spectra.reshape(20, *shape), axes=axes, norm="ortho")
-        slopes = fft.dctn(SLOPES[kind](scores, truths) * labelled, axes=axes, norm="ortho")
+        rise = ERRORS[kind](scores + 1e-5, truths) - ERRORS[kind](scores - 1e-5, truths)
+        slopes = fft.dctn(rise / 2e-5 * labelled, axes=axes, norm="ortho")
         gradient = sum(loss.gradient(predicted, rows, n) for n in every) / len(every)
         expected = slopes.reshape(20, -1)[:, data.frequencies] / truths.size
-        np.testing.assert_allclose(gradient, expected, atol=1e-8)
+        np.testing.assert_allclose(gradient, expected, atol=1e-7)
         value = np.mean([loss.value(predicted, rows, n) for n in every])
         return value - np.mean(ERRORS[kind](scores, truths) * labelled)
 

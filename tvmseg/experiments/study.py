@@ -149,7 +149,9 @@ def _taught(lesson: Lesson, data: Compressed, size: Size) -> Outcome:
 
 
 def _compiled(folder: Path, size: Size, precision: str) -> LocalModel:
-    return load(compile(folder / _model_file(size), "host", precision, folder / "bundle"))
+    return load(
+        compile(folder / _model_file(size), "host", precision, folder / "bundle", tuned=False)
+    )
 
 
 def _shown(samples: Samples, split: Split, data: Compressed) -> list[Sample]:

@@ -1,4 +1,4 @@
-"""The built-in models: trained on simulated scenes at first use, then cached."""
+"""The built-in models, of simulated scenes. One ships; the rest are trained at first use."""
 
 from pathlib import Path
 
@@ -7,15 +7,24 @@ from filelock import FileLock, Timeout
 
 from tvmseg.files import cache_folder, using_cache
 from tvmseg.model.limits import check_network
+from tvmseg.model.recipe import affordable_epochs
 from tvmseg.progress import note
 
 RECIPE_VERSION = 4
-"""Raise this when the simulator, the occupancy grid or the training changes."""
+"""Raise this when the simulator, the occupancy grid or the training changes.
+
+`scripts/rebuild_model.sh` must then make the shipped model again.
+"""
+SHIPPED = {(512, 2): Path(__file__).with_name("simulated-c512.onnx")}
+FIRST_USE_WORK = 4.5e11
+"""As `recipe.WORK`, but so that first use takes a few minutes."""
 
 
 def builtin_model(c: int = 512, layers: int = 2) -> Path:
     """The path of the ONNX file. If it is cached, PyTorch is not imported."""
     check_network(c, layers)
+    if (c, layers) in SHIPPED:
+        return SHIPPED[c, layers]
     with using_cache():
         path = cache_folder("models") / f"simulated-v{RECIPE_VERSION}-c{c}-layers{layers}.onnx"
         if not _is_whole(path):
@@ -44,8 +53,22 @@ def _train_once(path: Path, c: int, layers: int) -> None:
     try:
         if not _is_whole(path):
             note(f"Training the built-in model for c = {c} on simulated scenes; it will be cached.")
-            from tvmseg.model.training import train
-
-            train(c=c, layers=layers, out=path)
+            _train(path, c, layers)
     finally:
         lock.release()
+
+
+def _train(path: Path, c: int, layers: int) -> None:
+    import torch
+
+    from tvmseg.data.simulator import DEFAULT_SCENES
+    from tvmseg.model.training import train
+
+    epochs = affordable_epochs(FIRST_USE_WORK, round(0.8 * DEFAULT_SCENES), layers * c * c)
+    # One thread gives the same weights on any number of cores, and no stall on a busy machine.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        train(c=c, layers=layers, epochs=epochs, out=path)
+    finally:
+        torch.set_num_threads(threads)

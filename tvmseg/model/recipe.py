@@ -18,6 +18,10 @@ LOSS_IN_WEIGHTS = 400_000
 FEWEST_EPOCHS, MOST_EPOCHS, FEWEST_STEPS = 8, 100, 2000
 
 
+def affordable_epochs(work: float, samples: int, weights: int) -> int:
+    return max(FEWEST_EPOCHS, round(work / (samples * (weights + LOSS_IN_WEIGHTS))))
+
+
 @dataclass(frozen=True)
 class Recipe:
     epochs: int
@@ -65,19 +69,18 @@ class Schooling:
             return Recipe(self.epochs or 1000, 1, 32, 1e-3, mirror=bool(self.mirror))
         # A small data set needs small batches, and more epochs, to make enough steps.
         batch_size, weights = min(256, max(8, samples // 16)), layers * c * c
-        affordable = round(WORK / (samples * (weights + LOSS_IN_WEIGHTS)))
         wanted = max(MOST_EPOCHS, FEWEST_STEPS * batch_size // samples)
-        epochs = self.epochs or min(wanted, max(FEWEST_EPOCHS, affordable))
+        epochs = self.epochs or min(wanted, affordable_epochs(WORK, samples, weights))
         rate = 3e-3 * min(1, math.sqrt(REFERENCE_C / c))
         recipe = Recipe(
             *(epochs, max(20, epochs // 2), batch_size, rate),
             # However long the run, weights that nothing renews decay by the same factor.
-            weight_decay=min(3, 12 / (rate * epochs * samples / batch_size), epochs / 20),
+            weight_decay=min(3, 22 / (rate * epochs * samples / batch_size), epochs / 20),
             cross_entropy=True,
             standardise=True,
             anneal=True,
             noise=min(0.6, 0.025 * math.sqrt(weights / samples)),
-            thrift=0.6,
+            thrift=0.15,
             mirror=is_grid if self.mirror is None else self.mirror,
         )
         if is_fine_tuning:
