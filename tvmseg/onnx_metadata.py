@@ -1,7 +1,10 @@
 """What a model says of itself beside its graph. No compiler pass reads it."""
 
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -9,14 +12,22 @@ from tvmseg.errors import TvmsegError, first_problem
 from tvmseg.preprocessing import Preprocessing
 
 KEY = "tvmseg"
+MOST_BYTES = 2**28
 
 
 @dataclass(frozen=True)
-class SplitRecord:
-    """With the same data, the seed gives the splits of the model's training again."""
+class History:
+    """Of the model's training data. The arrays are as `packed` gives them."""
 
-    seed: int
     fingerprint: str
+    """Of the samples' names."""
+    splits: str
+    """For each sample: 1 trained, 2 validated, 3 tested and 0 was left out."""
+    marks: str
+    """Hashes of samples that it, or the model that it started from, was trained on."""
+    lowest: float
+    highest: float
+    """Of the inputs' values."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,18 @@ class Metadata:
     __pydantic_config__ = ConfigDict(extra="forbid")
 
     preprocessing: Preprocessing
-    split: SplitRecord | None = None
+    history: History | None = None
+
+
+def packed(numbers: np.ndarray) -> str:
+    return b64encode(zlib.compress(numbers.astype("<u4").tobytes())).decode()
+
+
+def unpacked(text: str) -> np.ndarray:
+    try:
+        return np.frombuffer(zlib.decompressobj().decompress(b64decode(text), MOST_BYTES), "<u4")
+    except (ValueError, zlib.error) as error:
+        raise TvmsegError(f"the model's '{KEY}' metadata is damaged; export it again") from error
 
 
 _JSON = TypeAdapter(Metadata)

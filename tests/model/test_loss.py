@@ -12,8 +12,9 @@ GAIN = 2 * special.logit(0.94)
 
 
 def divergence(scores, truth):
-    wanted, found = np.where(truth, 0.94, 0.06), special.expit(GAIN * (scores - 0.5))
-    return special.rel_entr(wanted, found) + special.rel_entr(1 - wanted, 1 - found)
+    wanted = np.where(truth, 0.94, 0.06)
+    yes, no = (special.expit(sign * GAIN * (scores - 0.5)) for sign in (1, -1))
+    return special.rel_entr(wanted, yes) + special.rel_entr(1 - wanted, no)
 
 
 def squared_error(scores, truth):
@@ -53,6 +54,8 @@ def test_over_all_lattices_it_is_the_mean_over_the_labelled_cells(
         return value - np.mean(ERRORS[kind](scores, truths) * labelled)
 
     # The paper's loss leaves out what no prediction can change.
-    first, second = (measured(torch.randn(20, 30) * size) for size in (1, 3))
+    first, second = (
+        measured(torch.tensor(rng.normal(0, size, (20, 30))).float()) for size in (1, 3)
+    )
     assert first == pytest.approx(second, abs=1e-5)
     assert first == pytest.approx(0, abs=1e-5) or (kind, labelled_share) == (SquaredError, 1)

@@ -9,6 +9,9 @@ from PIL import Image
 
 import tvmseg
 from tvmseg import TvmsegError
+from tvmseg.data import read_samples
+from tvmseg.data.wishes import Wishes
+from tvmseg.reports.inputs import in_batches
 
 SHARED = Path(__file__).parents[3] / "shared"
 
@@ -47,10 +50,25 @@ def test_a_model_remembers_its_preprocessing_and_its_splits(pairs, command):
     np.testing.assert_array_equal(np.asarray(Image.open(written)) > 0, own)
     assert (own == np.asarray(Image.open(pairs / "masks/7.png"))).mean() > 0.9
 
+    assert tvmseg.evaluate(bundle, pairs / "images", split="test").iou == tested["iou"]
     for folder in ("images", "masks"):
-        (pairs / folder / "0.png").unlink()
+        (pairs / folder / "0.png").rename(pairs / folder / "z.png")
     with pytest.raises(TvmsegError, match="not what the model was trained from"):
         tvmseg.evaluate(bundle, pairs, split="test")
+
+
+def test_a_model_of_raw_pixels_is_not_compiled_for_bytes_that_stand_for_less(pairs, tmp_path):
+    tvmseg.train(pairs, c=8, epochs=1, normalise=False, out=tmp_path / "raw.onnx")
+    with pytest.raises(TvmsegError, match="bytes stand for 0 to 1"):
+        tvmseg.compile(tmp_path / "raw.onnx", input="uint8", out=tmp_path / "bundle")
+
+
+def test_a_thin_label_survives_shrinking_and_a_large_image_counts_in_a_batch(tmp_path):
+    image = np.random.default_rng(0).random((1500, 1500), "f4")
+    np.savez(tmp_path / "a.npz", input=image, truth=np.indices(image.shape)[0] == 700)
+    (sample,) = read_samples(tmp_path, Wishes((30, 30)))
+    assert sample.truth.all(axis=1).tolist() == [row in (13, 14) for row in range(30)]
+    assert [len(batch) for batch, _ in in_batches([sample] * 4)] == [2, 2]
 
 
 def test_too_few_samples_and_no_positives_are_named_with_their_path(pairs, tmp_path):

@@ -10,15 +10,16 @@ from graphs import segmenter
 import tvmseg
 from tvmseg import TvmsegError
 from tvmseg.data import Samples
-from tvmseg.model import checkpoint, compression, fitting
+from tvmseg.model import checkpoint, compression, fitting, lesson
 from tvmseg.model.starting import Start
 from tvmseg.model.work_folder import work_folder
+from tvmseg.onnx_metadata import read_metadata, unpacked
 
 
 @pytest.fixture
 def disc_file(discs, tmp_path):
-    def save(name, count=100, **options):
-        samples = discs(count, **options)
+    def save(name, count=100, skipped=0, **options):
+        samples = discs(skipped + count, **options)[skipped:]
         inputs, truths = ([getattr(s, key) for s in samples] for key in ("tensor", "truth"))
         np.savez(tmp_path / name, inputs=inputs, truths=truths, sequences=np.arange(count))
         return tmp_path / name
@@ -79,6 +80,8 @@ def test_a_store_trains_to_the_same_bytes_as_its_files(disc_file, tmp_path):
     for name in ("a.npz", "store"):
         tvmseg.train(tmp_path / name, c=20, epochs=3, out=tmp_path / f"{name}.onnx")
     assert (tmp_path / "store.onnx").read_bytes() == (tmp_path / "a.npz.onnx").read_bytes()
+    with pytest.raises(TvmsegError, match="lies among other data"):
+        tvmseg.train(tmp_path, c=20, out=tmp_path / "both.onnx")
 
 
 @pytest.mark.parametrize("recipe", ["default", "paper"])
@@ -86,7 +89,10 @@ def test_fine_tuning_keeps_the_mask_and_beats_both_the_start_and_a_fresh_model(
     recipe, disc_file, discs, tmp_path, command
 ):
     tvmseg.train(disc_file("a.npz", 600), c=40, epochs=20, recipe=recipe, out="start.onnx")
-    few, others = disc_file("b.npz", 30, radius=5.5), Samples.of(discs(900, radius=5.5)[600:])
+    few, others = (
+        disc_file("b.npz", 30, radius=5.5, skipped=900),
+        Samples.of(discs(900, radius=5.5)[600:]),
+    )
     status, out, _ = command("train", few, "--from", "start.onnx", "--out", "tuned.onnx", "--json")
     assert (status, json.loads(out)["c"]) == (0, 40)
     tvmseg.train(few, c=40, out="fresh.onnx")
@@ -94,6 +100,29 @@ def test_fine_tuning_keeps_the_mask_and_beats_both_the_start_and_a_fresh_model(
     np.testing.assert_array_equal(Start.read(tuned).frequencies, Start.read(start).frequencies)
     overlaps = [tvmseg.evaluate(model, others).iou for model in (tuned, start, fresh)]
     assert overlaps[0] > max(overlaps[1] + 0.1, overlaps[2])
+
+
+def test_fine_tuning_holds_out_nothing_that_the_model_has_trained_on(disc_file, tmp_path):
+    def splits(model):
+        return unpacked(read_metadata(onnx.load(tmp_path / model)).history.splits)
+
+    tvmseg.train(disc_file("a.npz"), c=10, epochs=1, out=tmp_path / "first")
+    for start, out, seed in (("first", "second", 1), ("second", "third", 2)):
+        more = disc_file("b.npz", 105)
+        tvmseg.train(more, start=tmp_path / start, seed=seed, epochs=1, out=tmp_path / out)
+        assert (splits(out)[:100][splits(start)[:100] == 1] == 1).all()
+        assert np.bincount(splits(out))[2:].tolist() == [10, 10]
+
+
+def test_an_error_after_the_work_does_not_lose_it(disc_file, tmp_path, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(fitting, "SECONDS_BETWEEN_SAVES", -1)
+    monkeypatch.setattr(lesson, "export_onnx", full_disk)
+    with pytest.raises(TvmsegError, match=r"cannot write .*model\.onnx: No space"):
+        tvmseg.train(disc_file("a.npz"), c=10, epochs=2, out=tmp_path / "model.onnx")
+    assert len(list(tmp_path.rglob("*.checkpoint.npz"))) == 1
 
 
 def test_what_cannot_be_fine_tuned_is_refused(disc_file, tmp_path):

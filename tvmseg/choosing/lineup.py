@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import product
-from math import prod
 from pathlib import Path
 
 import tvmseg
@@ -12,7 +10,7 @@ from tvmseg.data import Samples, read_samples, simulated_samples
 from tvmseg.data.split import split_by_sequence
 from tvmseg.errors import TvmsegError
 from tvmseg.model.builtin import builtin_model
-from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_spectrum
+from tvmseg.model.limits import sizes_for
 from tvmseg.onnx_file import read_model
 from tvmseg.preprocessing import DEFAULT_GRID, GRID_SHAPE, Preprocessing
 from tvmseg.reports.batching import read_for
@@ -106,9 +104,7 @@ def _sizes(
     c: Sequence[int], layers: Sequence[int], shape: tuple[int, ...]
 ) -> list[tuple[str, int, int]]:
     """Each name, c and depth, smallest first."""
-    c = c or [min(each, prod(shape)) for each in PAPERS_C]
-    check_spectrum(shape, max(c))
-    pairs = product(sorted(set(map(int, c))), sorted(set(map(int, layers or PAPERS_LAYERS))))
+    pairs = sizes_for(c, layers, shape)
     return [(f"c{kept}-layers{depth}", kept, depth) for kept, depth in pairs]
 
 

@@ -21,7 +21,7 @@ def checked(samples: Samples, encoding: InputEncoding) -> Samples:
         check_labels(sample, sample.tensor.shape)
         (encoded,) = encoded_samples(Samples.of([sample]), encoding)
         has_positives |= bool(labelled_cells(sample, encoded.tensor)[0].any())
-        size += sample.tensor.nbytes
+        size += sample.nbytes
         if size <= HELD_BYTES:
             held.append(sample)
     if not has_positives:

@@ -23,7 +23,7 @@ from tvmseg.compiler.tuning_log import model_key, tuning_log, weights_key
 from tvmseg.errors import TvmsegError, first_line
 from tvmseg.interrupts import deferred_interrupts
 from tvmseg.onnx_file import input_spec
-from tvmseg.onnx_metadata import preprocessing_of, read_metadata
+from tvmseg.onnx_metadata import Metadata, preprocessing_of, read_metadata
 from tvmseg.records.matching import Advice
 from tvmseg.records.store import Shelf
 from tvmseg.runtime.build_log import BuildLog
@@ -82,7 +82,8 @@ def _build(
     scores = options.result_spec(*_specs(["scores"], module["scores"])) if threshold else None
 
     preprocessing, preparation = None, None
-    if read_metadata(model):
+    if metadata := read_metadata(model):
+        _check_bytes_suit(metadata, options)
         preprocessing = preprocessing_of(model, input_spec(model).sample_shape)
         preparation = preparation_code(preprocessing, options.input, machine, prefix)
 
@@ -140,6 +141,16 @@ def _build(
     interface = Interface.of(source, results, scores, main, options.input, options.batch)
     link(code, machine, manifest, interface, folder, preparation=preparation)
     seal(folder, manifest)
+
+
+def _check_bytes_suit(metadata: Metadata, options: CallOptions) -> None:
+    """Noise may take values a little beyond 0 and 1. Far beyond, they are in another unit."""
+    history = metadata.history
+    if options.byte_grid and history and not -1 <= history.lowest <= history.highest <= 2:
+        raise TvmsegError(
+            f"the model was trained on values from {history.lowest:g} to {history.highest:g}, but "
+            f"{options.input} bytes stand for 0 to 1; leave the input's encoding out"
+        )
 
 
 def _declaring(model: onnx.ModelProto, outputs: list[TensorSpec]) -> onnx.ModelProto:

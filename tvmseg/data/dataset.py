@@ -53,6 +53,9 @@ class Dataset(Samples):
     def __str__(self) -> str:
         return self.description
 
+    def names(self) -> list[str]:
+        return [entry.part.frames[entry.frame].name for entry in self.entries]
+
     def only(self, flags: np.ndarray) -> "Dataset":
         entries = [self.entries[row] for row in np.flatnonzero(flags).tolist()]
         return Dataset._of_entries(entries, self.preprocessing, self.description)

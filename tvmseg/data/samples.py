@@ -37,6 +37,15 @@ class Sample:
     origin: Origin | None = None
 
     @property
+    def nbytes(self) -> int:
+        """What holding it takes, with the recording that it keeps."""
+        fields = (
+            *vars(self).values(),
+            *(vars(self.origin.recording).values() if self.origin else ()),
+        )
+        return sum({id(a): a.nbytes for a in fields if isinstance(a, np.ndarray)}.values())
+
+    @property
     def place(self) -> str:
         """What names it in an error."""
         if self.origin is None:
@@ -61,6 +70,9 @@ class Samples:
 
     def __str__(self) -> str:
         return "the data"
+
+    def names(self) -> list[str]:
+        return [sample.name for sample in self]
 
     def only(self, flags: np.ndarray) -> "Samples":
         """Those whose flag is set."""

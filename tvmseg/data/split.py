@@ -1,6 +1,7 @@
 """Which samples train, validate and test. Neighbouring frames never fall on two sides."""
 
 import hashlib
+import posixpath
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,40 +29,62 @@ class Split:
         return int(self.training.sum()), int(self.validation.sum()), int(self.test.sum())
 
     @property
-    def fingerprint(self) -> str:
-        flags = np.stack([self.training, self.validation, self.test])
-        return hashlib.sha256(flags.tobytes()).hexdigest()[:16]
+    def codes(self) -> np.ndarray:
+        """For each sample, its place in SPLITS from 1; or 0."""
+        return self.training + 2 * self.validation + 3 * self.test
 
 
-def split_by_sequence(samples: Samples, seed: int) -> Split:
-    """Hold out whole sequences, twice as near a tenth of the samples as they allow."""
+def split_by_sequence(samples: Samples, seed: int, seen: np.ndarray | None = None) -> Split:
+    """Hold out whole sequences, twice as near a tenth of the samples as they allow.
+
+    `seen` flags the samples that a model has trained on already, and so must not be held out.
+    """
     if len(samples) < MIN_SAMPLES:
         raise TvmsegError(
             f"too few samples in {samples} to split into training, validation and test: "
             f"{len(samples)}; give at least {MIN_SAMPLES}"
         )
+    seen = np.zeros(len(samples), bool) if seen is None else seen
     # Numbered as they appear, so that the split does not depend on where the files lie.
     numbers: dict[str, int] = {}
     sequences = np.array([numbers.setdefault(name, len(numbers)) for name in samples.sequences])
-    if len(numbers) < len(SPLITS):
-        return _split_in_time(sequences)
-    sizes, wanted = np.bincount(sequences).tolist(), HELD_OUT_SHARE * len(samples)
-    remaining = np.random.default_rng(seed).permutation(len(sizes)).tolist()
+    order = np.random.default_rng(seed).permutation(len(numbers))
+    unseen = order[~np.isin(order, sequences[seen])].tolist()
+    spared = 0 if seen.any() else 1
+    if len(unseen) >= 2 + spared:
+        return _split_whole(sequences, unseen, spared)
+    split = _split_in_time(sequences)
+    if len(numbers) >= len(SPLITS) or (seen & (split.validation | split.test)).any():
+        raise TvmsegError(
+            f"the model has trained on nearly all sequences of {samples}, so none can be held "
+            "out; add at least two new ones"
+        )
+    return split
+
+
+def _split_whole(sequences: np.ndarray, remaining: list[int], spared: int) -> Split:
+    """At least `spared` of the `remaining` sequences are left for training."""
+    sizes, wanted = np.bincount(sequences).tolist(), HELD_OUT_SHARE * len(sequences)
     held_out = []
-    for _ in SPLITS[1:]:
-        chosen, total = set(), 0
+    for later in (1, 0):
+        chosen, total, most = set[int](), 0, len(remaining) - spared - later
         for number in remaining:
-            if abs(total + sizes[number] - wanted) < abs(total - wanted):
+            if len(chosen) < most and abs(total + sizes[number] - wanted) < abs(total - wanted):
                 chosen.add(number)
                 total += sizes[number]
-        # Tiny sequences beside a huge one must not all go to the first.
-        if len(chosen) > len(remaining) - 2:
-            chosen.discard(max(chosen, key=sizes.__getitem__))
         chosen = chosen or {min(remaining, key=sizes.__getitem__)}
         remaining = [number for number in remaining if number not in chosen]
         held_out.append(np.isin(sequences, list(chosen)))
     test, validation = held_out
     return Split(~(validation | test), validation, test)
+
+
+def fingerprint_of(samples: Samples) -> str:
+    """Of their names and order, wherever their folder is."""
+    names = samples.names()
+    shared = len(posixpath.commonpath([name.lstrip("/").rpartition("/")[0] for name in names]))
+    text = "\n".join(name[shared:].lstrip("/") for name in names)
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def _split_in_time(sequences: np.ndarray) -> Split:

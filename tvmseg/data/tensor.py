@@ -60,4 +60,8 @@ class Prepared(Tensor):
 
 
 def _resized(mask: np.ndarray | None, preprocessing: Preprocessing) -> np.ndarray | None:
-    return None if mask is None else preparer(preprocessing).resize(mask, preprocessing.shape) > 0.5
+    if mask is None:
+        return None
+    shares = preparer(preprocessing).resize(mask, preprocessing.shape)
+    # Where shrinking leaves no cell half covered, as with a crack, the best covered ones stay.
+    return shares > (0.5 if (most := shares.max()) > 0.5 else most / 2)

@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import product
-from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from tvmseg.compilation import compile
 from tvmseg.data import Sample, Samples
 from tvmseg.data.dataset import Dataset, preprocessing_in
-from tvmseg.data.split import Split
+from tvmseg.data.split import Split, split_by_sequence
 from tvmseg.data.wishes import Wishes
 from tvmseg.errors import TvmsegError
 from tvmseg.experiments import report
@@ -24,10 +23,10 @@ from tvmseg.files import check_folder, move_files, whole_file
 from tvmseg.model.compressed import Compressed
 from tvmseg.model.compression import compress
 from tvmseg.model.lesson import Lesson, Outcome, check_positives
-from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_network, check_seed
+from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_network, check_seed, sizes_for
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.scoring import tally_mean_mask
-from tvmseg.model.syllabus import Data, is_simulated, samples_in, split_aloud
+from tvmseg.model.syllabus import Data, is_simulated, note_gaps, samples_in
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.progress import note, working
 from tvmseg.reports.race import Contender, race
@@ -73,19 +72,18 @@ def study(
     chosen = target.choose_precision(precision)
     _check_destination(out)
     samples = samples_in(data, Wishes.of(shape, cell_size, normalise), seed)
-    split = split_aloud(samples, seed)
-    cells = prod(next(iter(samples)).tensor.shape)
-    kept = sorted({*map(int, c)} or {min(each, cells) for each in PAPERS_C})
-    sizes = list(product(kept, sorted({*map(int, layers or PAPERS_LAYERS)})))
-    lesson = Lesson(preprocessing_in(samples), split, schooling, seed)
+    note_gaps(split := split_by_sequence(samples, seed))
+    sizes = sizes_for(c, layers, next(iter(samples)).tensor.shape)
+    largest, _ = sizes[-1]
+    lesson = Lesson(samples, preprocessing_in(samples), split, schooling, seed)
 
     job = (
-        digest(samples.fingerprint(), seed, kept, schooling)
+        digest(samples.fingerprint(), seed, largest, schooling)
         if isinstance(samples, Dataset)
         else None
     )
     with work_folder(out / report.REPORT, job) as folder:
-        compressed = compress(samples, split, kept[-1], folder)
+        compressed = compress(samples, split, largest, folder)
         check_positives(compressed, split, samples)
         with working("Scoring the mean training mask"):
             baseline = tally_mean_mask(compressed, split.training, split.test).average_precision()

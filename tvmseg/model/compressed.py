@@ -26,6 +26,8 @@ class Compressed:
     label_rows: np.ndarray
     """For each sample, its row in the table of labelled cells. Row 0 has them all."""
     has_positives: np.ndarray
+    extremes: np.ndarray
+    """The lowest and the highest value of all inputs."""
     frequencies: np.ndarray
     """The mask."""
 

@@ -80,7 +80,7 @@ def _keep(
             for name in (SHORTLISTED, TRUTHS, LABELLED)
         )
         labelled.write(lattices.pack(last := np.ones(shape, bool)).data)
-        last_row = 0
+        last_row, lowest, highest = 0, np.inf, -np.inf
         for row, sample in enumerate(samples):
             assert sample.truth is not None
             spectrum, truth = _spectrum(sample), sample.truth
@@ -93,13 +93,15 @@ def _keep(
                     labelled.write(lattices.pack(last := sample.labelled).data)
                     last_row += 1
                 label_rows[row], truth = last_row, truth & sample.labelled
+            lowest, highest = min(lowest, sample.tensor.min()), max(highest, sample.tensor.max())
             has_positives[row] = truth.any()
             inputs.write(spectrum[shortlist].data)
             truths.write(lattices.pack(truth).data)
     energy /= split.test.sum()
-    ranking = tally.ranking()
     return Compressed(
-        folder, shape, ranking, energy, shortlist, label_rows, has_positives, shortlist
+        *(folder, shape, tally.ranking(), energy, shortlist, label_rows, has_positives),
+        np.array([lowest, highest]),
+        shortlist,
     )
 
 

@@ -9,7 +9,7 @@ import torch
 
 from tvmseg.files import whole_file, writing
 from tvmseg.model.segmenter import Segmenter
-from tvmseg.onnx_metadata import Metadata, SplitRecord, write_metadata
+from tvmseg.onnx_metadata import History, Metadata, write_metadata
 from tvmseg.preprocessing import Preprocessing
 
 OPSET = 17
@@ -19,7 +19,7 @@ def export_onnx(
     segmenter: Segmenter,
     path: str | Path,
     preprocessing: Preprocessing | None = None,
-    split: SplitRecord | None = None,
+    history: History | None = None,
 ) -> None:
     """One self-contained file: float32 `grid` [1, *shape] in, bool `mask` out.
 
@@ -39,6 +39,6 @@ def export_onnx(
         )
     exported = onnx.load_from_string(model.getvalue())
     if preprocessing is not None:
-        write_metadata(exported, Metadata(preprocessing, split))
+        write_metadata(exported, Metadata(preprocessing, history))
     with writing(Path(path)), whole_file(Path(path)) as staged:
         staged.write_bytes(exported.SerializeToString())

@@ -8,17 +8,18 @@ from pathlib import Path
 import torch
 
 from tvmseg.data import Samples
-from tvmseg.data.split import Split
+from tvmseg.data.split import Split, fingerprint_of
 from tvmseg.errors import TvmsegError
 from tvmseg.model.compressed import Compressed
 from tvmseg.model.export import export_onnx
 from tvmseg.model.fitting import Fit, fit
+from tvmseg.model.history import marks_of, remembered
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.scoring import tally_model
 from tvmseg.model.segmenter import Segmenter
 from tvmseg.model.starting import Start
-from tvmseg.model.work_folder import digest
-from tvmseg.onnx_metadata import SplitRecord
+from tvmseg.model.work_folder import CHECKPOINT, digest
+from tvmseg.onnx_metadata import History, packed
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import working
 
@@ -37,6 +38,7 @@ class Outcome(Fit):
 class Lesson:
     """What all models of one data set share."""
 
+    samples: Samples
     preprocessing: Preprocessing | None
     split: Split
     schooling: Schooling
@@ -50,7 +52,7 @@ class Lesson:
             is_grid=bool(self.preprocessing and self.preprocessing.cell_size),
             is_fine_tuning=start is not None,
         )
-        saved = data.folder / f"{digest(recipe, len(data.frequencies), layers)}.npz"
+        saved = data.folder / f"{digest(recipe, len(data.frequencies), layers)}{CHECKPOINT}"
         with _seeded(self.seed):
             segmenter = (
                 start.segmenter if start else Segmenter(data.shape, data.frequencies, layers)
@@ -64,9 +66,8 @@ class Lesson:
             )
         threshold, f1 = validation.best_threshold()
         segmenter.threshold.fill_(threshold)
-        export_onnx(
-            segmenter, out, self.preprocessing, SplitRecord(self.seed, self.split.fingerprint)
-        )
+        history = self.history(data, start) if self.preprocessing else None
+        export_onnx(segmenter, out, self.preprocessing, history)
         saved.unlink(missing_ok=True)
         return Outcome(
             **vars(fitted),
@@ -75,6 +76,15 @@ class Lesson:
             validation_f1=f1,
             validation_average_precision=validation.average_precision(),
             test_average_precision=test.average_precision(),
+        )
+
+    def history(self, data: Compressed, start: Start | None = None) -> History:
+        marks = marks_of(data)[self.split.training]
+        return History(
+            fingerprint_of(self.samples),
+            packed(self.split.codes),
+            packed(remembered(marks, start.marks if start else marks)),
+            *data.extremes.tolist(),
         )
 
 

@@ -1,6 +1,8 @@
 """The sizes of model that can be trained, checked without PyTorch."""
 
 import math
+from collections.abc import Sequence
+from itertools import product
 from numbers import Integral
 
 from tvmseg.errors import TvmsegError
@@ -44,6 +46,15 @@ def check_spectrum(shape: tuple[int, ...], c: int) -> None:
             f"c is {c}, but tensors of shape {shape} have {size} frequencies; "
             f"choose c from 1 to {size}"
         )
+
+
+def sizes_for(
+    c: Sequence[int], layers: Sequence[int], shape: tuple[int, ...]
+) -> list[tuple[int, int]]:
+    """Each c and depth, smallest first. By default they are the paper's, as far as they fit."""
+    c = c or [min(each, math.prod(shape)) for each in PAPERS_C]
+    check_spectrum(shape, max(c))
+    return list(product(sorted(set(map(int, c))), sorted(set(map(int, layers or PAPERS_LAYERS)))))
 
 
 def _whole(value: object) -> bool:

@@ -12,9 +12,10 @@ from onnx.numpy_helper import to_array
 from tvmseg.errors import TvmsegError
 from tvmseg.model.segmenter import Segmenter
 from tvmseg.onnx_file import input_spec, read_model
-from tvmseg.onnx_metadata import preprocessing_of
+from tvmseg.onnx_metadata import preprocessing_of, read_metadata, unpacked
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.reports.reference import ReferenceModel
+from tvmseg.runtime.bundle import SOURCE
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Start:
     segmenter: Segmenter
     preprocessing: Preprocessing
     checksum: str
+    marks: np.ndarray
+    """Of the samples that it has trained on."""
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -34,7 +37,7 @@ class Start:
 
     @staticmethod
     def read(path: Path) -> "Start":
-        model = read_model(path)
+        model = read_model(path / SOURCE if (path / SOURCE).is_file() else path)
         shape = input_spec(model).sample_shape
         try:
             segmenter = _segmenter_in(model, shape)
@@ -47,7 +50,9 @@ class Start:
                 "start from one made by `tvmseg train` or `export_onnx`"
             )
         checksum = hashlib.sha256(model.SerializeToString()).hexdigest()
-        return Start(path, segmenter, preprocessing_of(model, shape), checksum)
+        metadata = read_metadata(model)
+        marks = unpacked(metadata.history.marks) if metadata and metadata.history else np.empty(0)
+        return Start(path, segmenter, preprocessing_of(model, shape), checksum, marks)
 
 
 def _segmenter_in(model: onnx.ModelProto, shape: tuple[int, ...]) -> Segmenter:

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+
 from tvmseg.data import Sample, Samples, read_samples, simulated_samples
 from tvmseg.data.dataset import Dataset, check_suit
 from tvmseg.data.simulator import DEFAULT_SCENES
-from tvmseg.data.split import Split, split_by_sequence
+from tvmseg.data.split import Split
 from tvmseg.data.wishes import Wishes
 from tvmseg.errors import TvmsegError
 from tvmseg.preprocessing import CELL_SIZE, GRID_SHAPE, Preprocessing
@@ -48,11 +50,9 @@ def is_simulated(samples: Samples) -> bool:
     return isinstance(samples, Dataset) and all(each.part.is_simulated for each in samples.entries)
 
 
-def split_aloud(samples: Samples, seed: int) -> Split:
-    split = split_by_sequence(samples, seed)
+def note_gaps(split: Split) -> None:
     if split.cuts_a_sequence:
         note(
-            "The data has fewer than three sequences, so its last stretches are held out; "
-            "scores may be optimistic."
+            "The data has fewer than three sequences, so its last stretches are held out, and "
+            f"{np.sum(split.codes == 0):,} samples are unused; scores may be optimistic."
         )
-    return split

@@ -4,19 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tvmseg.data.dataset import Dataset, preprocessing_in
 from tvmseg.data.readers import READERS
 from tvmseg.data.readers.sources import readers_for
+from tvmseg.data.split import split_by_sequence
 from tvmseg.data.wishes import Wishes
 from tvmseg.errors import TvmsegError
 from tvmseg.files import check_file, writing
 from tvmseg.model.builtin import builtin_model
 from tvmseg.model.compression import compress
+from tvmseg.model.history import marks_of
 from tvmseg.model.lesson import Lesson, Outcome, check_positives
 from tvmseg.model.limits import DEFAULT_C, DEFAULT_LAYERS, check_network, check_seed
 from tvmseg.model.recipe import Schooling
 from tvmseg.model.starting import Start
-from tvmseg.model.syllabus import Data, is_simulated, samples_in, split_aloud
+from tvmseg.model.syllabus import Data, is_simulated, note_gaps, samples_in
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import note
@@ -74,15 +78,19 @@ def train(
     wanted = wishes.check(base.preprocessing, start) if base else wishes
     samples = samples_in(data, wanted, seed)
     preprocessing = base.preprocessing if base else preprocessing_in(samples)
-    split = split_aloud(samples, seed)
+    note_gaps(split := split_by_sequence(samples, seed))
 
     job = None
     if isinstance(samples, Dataset):
         job = digest(samples.fingerprint(), seed, kept, base and base.checksum)
     with work_folder(out, job) as folder:
         compressed = compress(samples, split, base.frequencies if base else kept, folder)
+        if base:  # Its mask is given, so the first split has decided nothing.
+            split = split_by_sequence(samples, seed, np.isin(marks_of(compressed), base.marks))
         check_positives(compressed, split, samples)
-        outcome = Lesson(preprocessing, split, schooling, seed).teach(compressed, depth, out, base)
+        outcome = Lesson(samples, preprocessing, split, schooling, seed).teach(
+            compressed, depth, out, base
+        )
     if (f1 := outcome.validation_f1) < POOR_F1:
         note(f"The model is poor (validation F1 {f1:.2f}); try more sequences or a larger c.")
     return TrainingReport(
@@ -96,9 +104,9 @@ def train(
         recipe=recipe,
         seed=seed,
         samples=len(samples),
-        training_samples=int(split.training.sum()),
-        validation_samples=int(split.validation.sum()),
-        test_samples=int(split.test.sum()),
+        training_samples=split.sizes[0],
+        validation_samples=split.sizes[1],
+        test_samples=split.sizes[2],
     )
 
 

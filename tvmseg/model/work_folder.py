@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from tvmseg.errors import TvmsegError
 from tvmseg.files import RESULT_MARK, writing
 
+CHECKPOINT = ".checkpoint.npz"
 FORMAT = 1
 """Of what is kept there. A folder of another is made again."""
 
@@ -37,9 +38,12 @@ def work_folder(out: Path, job: str | None) -> Iterator[Path]:
             if other.is_dir() and other.name != job:
                 shutil.rmtree(other)
         folder.mkdir(exist_ok=True)
-        yield folder
+        with writing(out):
+            yield folder
     except BaseException as error:
-        is_kept = job is not None and not isinstance(error, TvmsegError) and any(folder.iterdir())
+        # Bad data stops a job before it has learnt anything, and must leave nothing behind.
+        worth = (f"*{CHECKPOINT}", "*.onnx") if isinstance(error, TvmsegError) else ("*",)
+        is_kept = job is not None and any(any(folder.rglob(pattern)) for pattern in worth)
         raise
     finally:
         if not is_kept:

@@ -10,12 +10,12 @@ import numpy as np
 
 from tvmseg.data import Sample, Samples, read_samples
 from tvmseg.data.dataset import check_suit
-from tvmseg.data.split import SPLITS, split_by_sequence
+from tvmseg.data.split import SPLITS, fingerprint_of
 from tvmseg.data.sweep import Sweep
 from tvmseg.data.tensor import Tensor
 from tvmseg.errors import TvmsegError
 from tvmseg.onnx_file import read_model
-from tvmseg.onnx_metadata import read_metadata
+from tvmseg.onnx_metadata import read_metadata, unpacked
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import track
 from tvmseg.reports.batching import read_for, segment_each
@@ -155,15 +155,15 @@ def _read(data: Paths | Samples, preprocessing: Preprocessing) -> Samples:
 
 def _split_of(samples: Samples, split: str, onnx_file: Path) -> Samples:
     metadata = read_metadata(read_model(onnx_file))
-    if metadata is None or metadata.split is None:
+    if metadata is None or (history := metadata.history) is None:
         raise TvmsegError("the model does not say how its data was split; leave the split out")
-    flags = split_by_sequence(samples, metadata.split.seed)
-    if flags.fingerprint != metadata.split.fingerprint:
+    codes = unpacked(history.splits)
+    if len(codes) != len(samples) or fingerprint_of(samples) != history.fingerprint:
         raise TvmsegError(
             f"{samples} is not what the model was trained from, so it has no {split} split; "
             "give the same data in the same order, or leave the split out"
         )
-    return samples.only(getattr(flags, split))
+    return samples.only(codes == 1 + SPLITS.index(split))
 
 
 def _open(model: str | Path | Bundle, device: str | None) -> tuple[Model, Path]:

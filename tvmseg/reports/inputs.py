@@ -81,7 +81,7 @@ def in_batches(
     """
     remaining = iter(samples)
     for first in remaining:
-        size = min(64, 1 + BATCH_BYTES // first.tensor.nbytes)
+        size = min(64, 1 + BATCH_BYTES // first.nbytes)
         batch = [first, *islice(remaining, max(1, size // multiple) * multiple - 1)]
         yield batch, np.stack([sample.tensor for sample in batch])
 

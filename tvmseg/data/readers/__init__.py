@@ -41,11 +41,24 @@ def read_samples(
     sources = find_sources(paths, READERS)
     parts = [_open(source, readers, known) for source, readers in sources]
     if len(parts) > 1:
+        _check_stores_are_named(parts, paths)
         parts = [_apart(part, source) for part, (source, _) in zip(parts, sources, strict=True)]
     if not isinstance(wanted, Preprocessing):
         wanted = preprocessing_for(parts, wanted or Wishes())
     others = [f"{len(paths) - NAMED_PATHS} more"] * (len(paths) > NAMED_PATHS)
     return Dataset.of_parts(parts, wanted, ", ".join([*map(str, paths[:NAMED_PATHS]), *others]))
+
+
+def _check_stores_are_named(parts: Sequence[Part], paths: Iterable[str | Path]) -> None:
+    """One that lies among other data is likely a copy of that, and would leak across the splits."""
+    stores = [part.path for part in parts if part.kind == "prepared"]
+    if 0 < len(stores) < len(parts):
+        named = {Path(path).resolve() for path in paths}
+        for store in (each for each in stores if each.resolve() not in named):
+            raise TvmsegError(
+                f"the store {store} lies among other data, which it may repeat; "
+                "name the store itself, or move it away"
+            )
 
 
 def _apart(part: Part, source: Source) -> Part:

@@ -31,7 +31,7 @@ def labelled_maps(folder: Path) -> list[Path] | None:
             raise TvmsegError(f"{path} has no labels; add {wanted}, or move the map away")
         used |= {label.resolve(), image_of(path, read_description(path)).resolve()}
     for entry in (entry for each in (folder / MAPS, *label_folders) for entry in _entries(each)):
-        if entry.is_dir():
+        if entry.is_dir() and any(is_listed(f) and f.is_file() for f in entry.rglob("*")):
             raise TvmsegError(
                 f"{entry} is a folder among labelled maps; move its files up, or away"
             )
