@@ -44,9 +44,8 @@ def test_it_passes_verify_and_few_cells_differ(name, bundles):
     report = tvmseg.verify(bundles[name])
     scenes = report.checks[0]
     assert report.passed
-    assert (
-        scenes.flipped_cells <= 0.0004 * scenes.cells
-    )  # Twice as many are positive as in real ones.
+    # Twice as many of their cells are positive as in the real sweeps.
+    assert scenes.flipped_cells <= 0.0004 * scenes.cells
     assert scenes.flip_distance < 0.001 or report.precision == "int8"
 
 

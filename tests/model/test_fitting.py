@@ -27,8 +27,8 @@ def test_overfitting_stops_early_and_leaves_the_best_epoch_with_its_scaling_fold
     assert fitted.epochs == fitted.best_epoch + 5 < 200
     held_out = [noise[row] for row in np.flatnonzero(split.validation)]
     scores = segmenter.scores(torch.tensor(np.array([s.tensor for s in held_out]))).detach()
-    wanted = np.where([sample.truth for sample in held_out], 0.94, 0.06)
-    found = special.expit(2 * special.logit(0.94) * (scores.double().numpy() - 0.5))
+    wanted = np.where([sample.truth for sample in held_out], 0.995, 0.005)
+    found = special.expit(2 * special.logit(0.995) * (scores.double().numpy() - 0.5))
     loss = np.mean(special.rel_entr(wanted, found) + special.rel_entr(1 - wanted, 1 - found))
     assert loss == pytest.approx(fitted.validation_loss, rel=1e-4)
 

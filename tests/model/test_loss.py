@@ -38,7 +38,8 @@ def test_over_all_lattices_it_is_the_mean_over_the_labelled_cells(
         replace(sample, tensor=rng.random(shape), truth=truth, labelled=counted)
         for sample, truth, counted in zip(discs(20), truths, labelled, strict=True)
     )
-    loss, rows, every = kind(data), np.arange(20), range(len(data.lattices))
+    loss = CrossEntropy(data, 0.06) if kind is CrossEntropy else SquaredError(data)
+    rows, every = np.arange(20), range(len(data.lattices))
     assert len(every) >= 8
 
     def measured(predicted):

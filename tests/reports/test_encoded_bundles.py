@@ -72,7 +72,7 @@ def test_evaluate_scores_it(case, bundle, grids, tmp_path):
 @pytest.mark.parametrize("value", [np.float32(1.001), np.float32(-1), np.int8(101), np.uint8(50)])
 def test_data_that_the_encoding_cannot_hold_is_refused(value, bundle, tmp_path):
     np.save(tmp_path / "grid.npy", np.full(SHAPE, value))
-    with pytest.raises(TvmsegError, match=f"grid holds {value:g}, .* from 0 to 1, or .* int8"):
+    with pytest.raises(TvmsegError, match=f"grid.npy holds {value:g}, .* from 0 to 1, or .* int8"):
         tvmseg.run(bundle, tmp_path / "grid.npy", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

@@ -45,10 +45,8 @@ def fit(
 ) -> Fit:
     """Train `dense` in place. An interrupted run goes on from the file `saved`, to the same end."""
     training, validation = np.flatnonzero(split.training), np.flatnonzero(split.validation)
-    network, loss = (
-        Standardised(dense),
-        (CrossEntropy if recipe.cross_entropy else SquaredError)(data),
-    )
+    network = Standardised(dense)
+    loss = SquaredError(data) if recipe.doubt is None else CrossEntropy(data, recipe.doubt)
     if recipe.standardise:
         network.measure(data, training, loss.score_spread)
     optimiser = torch.optim.AdamW(

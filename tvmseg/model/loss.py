@@ -55,7 +55,10 @@ class CrossEntropy(Loss):
     """
 
     score_spread = 0.6
-    doubt = 0.06
+
+    def __init__(self, data: Compressed, doubt: float) -> None:
+        super().__init__(data)
+        self.doubt = doubt
 
     @property
     def gain(self) -> float:

@@ -30,8 +30,8 @@ class Recipe:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0
-    cross_entropy: bool = False
-    """On cells, in place of the squared error of the compressed vectors."""
+    doubt: float | None = None
+    """Of the labels, in a cross-entropy on cells. None takes the paper's loss in its place."""
     standardise: bool = False
     anneal: bool = False
     noise: float = 0
@@ -76,7 +76,8 @@ class Schooling:
             *(epochs, max(20, epochs // 2), batch_size, rate),
             # However long the run, weights that nothing renews decay by the same factor.
             weight_decay=min(3, 22 / (rate * epochs * samples / batch_size), epochs / 20),
-            cross_entropy=True,
+            # More costs accuracy, and buys most speed where a grid is mostly empty.
+            doubt=0.06 if is_grid else 0.005,
             standardise=True,
             anneal=True,
             noise=min(0.6, 0.025 * math.sqrt(weights / samples)),
