@@ -13,7 +13,7 @@ from tvmseg import TvmsegError
 from tvmseg.data import read_samples
 from tvmseg.data.split import split_by_sequence
 from tvmseg.experiments import report
-from tvmseg.model.lesson import Lesson
+from tvmseg.model.trainer import Trainer
 
 OPTIONS = {"c": [8, 30], "layers": [2], "epochs": 10}
 
@@ -84,7 +84,7 @@ def test_a_stopped_study_keeps_its_finished_models(studied, tmp_path, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(report, "write_report", interrupt)
         tvmseg.study(data, out=tmp_path, **OPTIONS)
-    monkeypatch.setattr(Lesson, "teach", None)
+    monkeypatch.setattr(Trainer, "train", None)
     resumed = tvmseg.study(data, out=tmp_path, **OPTIONS)
     assert [replace(row, time_us=0) for row in resumed.models] == [
         replace(row, time_us=0) for row in found.models

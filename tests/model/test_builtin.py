@@ -6,14 +6,14 @@ import onnx
 import pytest
 
 from tvmseg.errors import TvmsegError
-from tvmseg.model import syllabus
+from tvmseg.model import training_data
 from tvmseg.model.builtin import builtin_model
 
 
 @pytest.fixture(autouse=True)
 def small_recipe_and_empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TVMSEG_CACHE", str(tmp_path))
-    monkeypatch.setattr(syllabus, "DEFAULT_SCENES", 20)
+    monkeypatch.setattr(training_data, "DEFAULT_SCENES", 20)
 
 
 def test_racing_first_uses_train_once_and_say_that_the_data_is_simulated(capsys):

@@ -8,7 +8,7 @@ from sklearn.metrics import average_precision_score
 
 from tvmseg.model import Segmenter
 from tvmseg.model.fitting import fit, mirror_signs
-from tvmseg.model.recipe import Schooling
+from tvmseg.model.recipe import TrainingOptions
 from tvmseg.model.scoring import tally_mean_mask
 
 
@@ -20,7 +20,7 @@ def test_overfitting_stops_early_and_leaves_the_best_epoch_with_its_scaling_fold
     data, split = compressed(noise)
     torch.manual_seed(0)
     segmenter = Segmenter(data.shape, data.frequencies)
-    recipe = replace(Schooling(epochs=200).recipe_for(30, 2, 80, is_grid=False), patience=5)
+    recipe = replace(TrainingOptions(epochs=200).recipe_for(30, 2, 80, is_grid=False), patience=5)
 
     fitted = fit(segmenter.dense, data, split, recipe, 0, tmp_path / "saved.npz")
 

@@ -10,7 +10,7 @@ from graphs import segmenter
 import tvmseg
 from tvmseg import TvmsegError
 from tvmseg.data import Samples
-from tvmseg.model import checkpoint, compression, fitting, lesson
+from tvmseg.model import checkpoint, compression, fitting, trainer
 from tvmseg.model.starting import Start
 from tvmseg.model.work_folder import work_folder
 from tvmseg.onnx_metadata import read_metadata, unpacked
@@ -119,7 +119,7 @@ def test_an_error_after_the_work_does_not_lose_it(disc_file, tmp_path, monkeypat
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(fitting, "SECONDS_BETWEEN_SAVES", -1)
-    monkeypatch.setattr(lesson, "export_onnx", full_disk)
+    monkeypatch.setattr(trainer, "export_onnx", full_disk)
     with pytest.raises(TvmsegError, match=r"cannot write .*model\.onnx: No space"):
         tvmseg.train(disc_file("a.npz"), c=10, epochs=2, out=tmp_path / "model.onnx")
     assert len(list(tmp_path.rglob("*.checkpoint.npz"))) == 1

@@ -22,11 +22,11 @@ from tvmseg.experiments.results import ModelRow, Study
 from tvmseg.files import check_folder, move_files, whole_file
 from tvmseg.model.compressed import Compressed
 from tvmseg.model.compression import compress
-from tvmseg.model.lesson import Lesson, Outcome, check_positives
 from tvmseg.model.limits import PAPERS_C, PAPERS_LAYERS, check_network, check_seed, sizes_for
-from tvmseg.model.recipe import Schooling
+from tvmseg.model.recipe import TrainingOptions
 from tvmseg.model.scoring import tally_mean_mask
-from tvmseg.model.syllabus import Data, is_simulated, note_gaps, samples_in
+from tvmseg.model.trainer import Outcome, Trainer, check_positives
+from tvmseg.model.training_data import Data, is_simulated, note_gaps, samples_in
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.progress import note, working
 from tvmseg.reports.race import Contender, race
@@ -67,7 +67,7 @@ def study(
     for size in product(c or PAPERS_C, layers or PAPERS_LAYERS):
         check_network(*size)
     check_seed(seed)
-    out, seed, schooling = Path(out), int(seed), Schooling(recipe, epochs, mirror)
+    out, seed, options = Path(out), int(seed), TrainingOptions(recipe, epochs, mirror)
     target = load_target("host")
     chosen = target.choose_precision(precision)
     _check_destination(out)
@@ -75,10 +75,10 @@ def study(
     note_gaps(split := split_by_sequence(samples, seed))
     sizes = sizes_for(c, layers, next(iter(samples)).tensor.shape)
     largest, _ = sizes[-1]
-    lesson = Lesson(samples, preprocessing_in(samples), split, schooling, seed)
+    trainer = Trainer(samples, preprocessing_in(samples), split, options, seed)
 
     job = (
-        digest(samples.fingerprint(), seed, largest, schooling)
+        digest(samples.fingerprint(), seed, largest, options)
         if isinstance(samples, Dataset)
         else None
     )
@@ -92,7 +92,7 @@ def study(
                 f"the test split of {samples} has no labelled positive cell; "
                 "add sequences that have positives, or try another seed"
             )
-        outcomes = {size: _taught(lesson, compressed, size) for size in sizes}
+        outcomes = {size: _trained(trainer, compressed, size) for size in sizes}
         models = {size: _compiled(folder, size, chosen) for size in sizes}
         shown = _shown(samples, split, compressed)
         times = race(
@@ -100,7 +100,7 @@ def study(
         )
         found = Study(
             *(out / report.REPORT, str(samples), is_simulated(samples)),
-            *(compressed.shape, lesson.preprocessing),
+            *(compressed.shape, trainer.preprocessing),
             *split.sizes,
             recipe=recipe,
             seed=seed,
@@ -134,13 +134,13 @@ def _model_file(size: tuple[object, object]) -> str:
     return f"models/c{size[0]}-layers{size[1]}.onnx"
 
 
-def _taught(lesson: Lesson, data: Compressed, size: Size) -> Outcome:
+def _trained(trainer: Trainer, data: Compressed, size: Size) -> Outcome:
     model = data.folder / _model_file(size)
     noted = model.with_suffix(".json")
     if noted.is_file() and model.is_file():
         return Outcome(**json.loads(noted.read_text()))
     note(f"c = {size[0]}, {size[1]} layers:")
-    outcome = lesson.teach(data.keeping(size[0]), size[1], model)
+    outcome = trainer.train(data.keeping(size[0]), size[1], model)
     with whole_file(noted) as staged:
         staged.write_text(json.dumps(asdict(outcome)))
     return outcome

@@ -48,7 +48,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Schooling:
+class TrainingOptions:
     """What the user chose. None leaves it to the recipe."""
 
     recipe: str = "default"

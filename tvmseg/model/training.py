@@ -16,11 +16,11 @@ from tvmseg.files import check_file, writing
 from tvmseg.model.builtin import builtin_model
 from tvmseg.model.compression import compress
 from tvmseg.model.history import marks_of
-from tvmseg.model.lesson import Lesson, Outcome, check_positives
 from tvmseg.model.limits import DEFAULT_C, DEFAULT_LAYERS, check_network, check_seed
-from tvmseg.model.recipe import Schooling
+from tvmseg.model.recipe import TrainingOptions
 from tvmseg.model.starting import Start
-from tvmseg.model.syllabus import Data, is_simulated, note_gaps, samples_in
+from tvmseg.model.trainer import Outcome, Trainer, check_positives
+from tvmseg.model.training_data import Data, is_simulated, note_gaps, samples_in
 from tvmseg.model.work_folder import digest, work_folder
 from tvmseg.preprocessing import Preprocessing
 from tvmseg.progress import note
@@ -69,7 +69,10 @@ def train(
     check_network(*size)
     check_seed(seed)
     (kept, depth), seed, out = map(int, size), int(seed), Path(out)
-    schooling, wishes = Schooling(recipe, epochs, mirror), Wishes.of(shape, cell_size, normalise)
+    options, wishes = (
+        TrainingOptions(recipe, epochs, mirror),
+        Wishes.of(shape, cell_size, normalise),
+    )
     _check_writable(out)
     base = None
     if start is not None:
@@ -88,7 +91,7 @@ def train(
         if base:  # Its mask is given, so the first split has decided nothing.
             split = split_by_sequence(samples, seed, np.isin(marks_of(compressed), base.marks))
         check_positives(compressed, split, samples)
-        outcome = Lesson(samples, preprocessing, split, schooling, seed).teach(
+        outcome = Trainer(samples, preprocessing, split, options, seed).train(
             compressed, depth, out, base
         )
     if (f1 := outcome.validation_f1) < POOR_F1:

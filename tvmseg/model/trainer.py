@@ -14,7 +14,7 @@ from tvmseg.model.compressed import Compressed
 from tvmseg.model.export import export_onnx
 from tvmseg.model.fitting import Fit, fit
 from tvmseg.model.history import marks_of, remembered
-from tvmseg.model.recipe import Schooling
+from tvmseg.model.recipe import TrainingOptions
 from tvmseg.model.scoring import tally_model
 from tvmseg.model.segmenter import Segmenter
 from tvmseg.model.starting import Start
@@ -35,19 +35,19 @@ class Outcome(Fit):
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Trainer:
     """What all models of one data set share."""
 
     samples: Samples
     preprocessing: Preprocessing | None
     split: Split
-    schooling: Schooling
+    options: TrainingOptions
     seed: int
 
-    def teach(
+    def train(
         self, data: Compressed, layers: int, out: Path, start: Start | None = None
     ) -> Outcome:
-        recipe = self.schooling.recipe_for(
+        recipe = self.options.recipe_for(
             *(len(data.frequencies), layers, int(self.split.training.sum())),
             is_grid=bool(self.preprocessing and self.preprocessing.cell_size),
             is_fine_tuning=start is not None,
