@@ -31,6 +31,7 @@ def draw_masks(data: Compressed, sizes: Sequence[int]) -> Figure:
             aspect="equal" if mask.ndim > 1 else "auto",
             interpolation="nearest",
         )
+        axes.locator_params(integer=True)
         axes.tick_params(labelsize=8, left=mask.ndim > 1, labelleft=mask.ndim > 1)
     figure.supxlabel(f"Frequency on axis {min(len(data.shape) - 1, 1)}", fontsize=10)
     if len(data.shape) > 1:
