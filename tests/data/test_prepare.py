@@ -63,7 +63,14 @@ def receipts(store):
 def started(*arguments):
     """In a process group of its own, as a shell would start it."""
     command = [sys.executable, "-m", *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        process_group=0,
+        # Tests that run in a shell's background inherit an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         try:
             yield process
         finally:
