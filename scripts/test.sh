@@ -25,5 +25,4 @@ if ! cmp -s pyproject.toml .venv/aarch64/installed.toml; then
 fi
 
 # A file's tests stay in one process, since they share compiled bundles.
-exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile \
-  --no-loadscope-reorder "$@"
+exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

@@ -23,13 +23,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOWEST_FILES = "test_tvm_examples.py", "test_tune.py", "test_spellings.py", "test_built_in.py"
-
-
-def pytest_collection_modifyitems(items):
-    """The slowest start first, so that no core waits at the end for another to finish one."""
-    items.sort(key=lambda item: item.path.name not in SLOWEST_FILES)
-
 
 @pytest.fixture(scope="session")
 def small():
